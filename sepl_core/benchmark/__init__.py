@@ -1,0 +1,1 @@
+"""The paper's experiments and ours, beside cleanlab and the published figures."""

@@ -1,0 +1,29 @@
+"""The `sepl` command."""
+
+import sys
+from collections.abc import Sequence
+
+from sepl_core.cli.arguments import parser
+from sepl_core.errors import plain_message
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options, extra = parser().parse_known_args(arguments)
+    if extra and options.command != "app":
+        parser().error(f"unrecognised arguments: {' '.join(extra)}")
+    options.extra = extra
+    try:
+        from sepl_core.cli import commands
+
+        getattr(commands, options.command.replace("-", "_") + "_command")(options)
+    except KeyboardInterrupt:
+        print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        return 0
+    except Exception as error:
+        if (message := plain_message(error)) is None:
+            raise
+        print(f"sepl: {message}", file=sys.stderr)
+        return 1
+    return 0

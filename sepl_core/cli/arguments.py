@@ -1,0 +1,127 @@
+"""The command line's grammar."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+import sepl_core
+from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS
+
+PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}\nSee: {self.prog} --help\n")
+
+
+def parser() -> Parser:
+    top = Parser(prog="sepl", description=sepl_core.__doc__)
+    top.add_argument("--version", action="version", version=sepl_core.__version__)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, subject: str = "", out: str = "") -> Parser:
+        one = commands.add_parser(name, help=summary, description=summary)
+        if subject:
+            one.add_argument(subject, metavar=subject.upper())
+        if out:
+            one.add_argument("--out", type=Path, required=True, metavar=out)
+        return one
+
+    command("app", "Open the app. Other options go to Streamlit, such as --server.port 8600.")
+
+    importing = command("import", "Make a study from folders, zips, a table or .npz files.")
+    importing.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    importing.add_argument("--name", required=True, metavar="STUDY")
+    importing.add_argument("--labels", type=Path, metavar="TABLE")
+    for role in ("image", "label"):
+        importing.add_argument(f"--{role}-column", metavar="COLUMN")
+    for role in ("domain", "group"):
+        importing.add_argument(f"--{role}", metavar="COLUMN", help='"" for none')
+    importing.add_argument(
+        "--cuts", nargs="+", type=float, default=[], metavar="N", help="cut a numeric domain column here"
+    )
+    importing.add_argument("--readers", nargs="+", metavar="COLUMN", help="merge these columns of labels")
+    importing.add_argument("--serious", nargs="+", metavar="CLASS", help="classes that need attention")
+    importing.add_argument("--add", action="store_true", help="add the images to an existing study")
+
+    setup = command("setup", "Make the paper's skin or organ study from an imported one.", "study")
+    setup.add_argument("setup", choices=["skin", "organ"])
+    setup.add_argument("--name")
+    command("demo", "Make the synthetic demo study.").add_argument("--name", default="demo")
+    download = command("download", "Download HAM10000 or a MedMNIST set. Without a name, list them.")
+    download.add_argument("set", nargs="?")
+    download.add_argument("--to", type=Path, metavar="FOLDER")
+
+    train = command("train", "Train a run on a study.", "study")
+    train.add_argument("--name", required=True, metavar="RUN")
+    train.add_argument("--preset", choices=PRESETS)
+    train.add_argument("--hold-out", metavar="DOMAIN")
+    train.add_argument("--each-domain", action="store_true", help="test on every domain in turn, then train on all")
+    train.add_argument(
+        "--flip", type=float, metavar="SHARE", help="for experiments: flip this share of training labels"
+    )
+    train.add_argument("--seed", type=int)
+    train.add_argument("--learner", choices=LEARNERS, help="fine-tune the backbone first")
+    train.add_argument("--checkpoint", metavar="FILE", help="your own weights, for the architecture in --backbone")
+    _method_options(train)
+
+    command("suspects", "List a run's training images, likeliest wrong label first.", "run", "FILE.csv")
+    command("findings", "List likely wrong labels, duplicates and other findings.", "run", "FILE.csv")
+    predict = command("predict", "Diagnose the images in files, folders and zips.", out="FILE.csv")
+    predict.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    predict.add_argument("--model", metavar="RUN", help="by default the starter model")
+    predict.add_argument("--together", action="store_true", help="the images show one lesion: give one answer")
+    command("export-labels", "Write a study's corrected table, as .csv or .xlsx.", "study", "FILE")
+    command("export-log", "Write a study's review log, as .csv or .xlsx.", "study", "FILE")
+    command("export-model", "Write a run as one file.", "run", "FILE.sepl")
+    command("import-model", "Add a run from an exported file.", "file").add_argument("--name")
+    command("card", "Write a run's model card.", "run", "FILE.html")
+    command("list", "Show the studies and runs.")
+    for name, summary in (
+        ("rename", "Rename a study or a run."),
+        ("delete", "Delete a run, or a study with its runs."),
+    ):
+        change = command(name, summary)
+        change.add_argument("kind", choices=["study", "run"])
+        change.add_argument("name")
+        if name == "rename":
+            change.add_argument("new_name")
+        else:
+            change.add_argument("--with-decisions", action="store_true", help="even if the study has review decisions")
+    command("build-starter", "Rebuild the starter model and its card from HAM10000.", "data", "FOLDER")
+    _benchmark_options(command("benchmark", "Run a protocol and print it beside the published figures."))
+    return top
+
+
+def _method_options(command: Parser) -> None:
+    command.add_argument("--backbone", metavar="NAME", help="a timm name")
+    paper = command.add_argument_group("the paper preset")
+    paper.add_argument("--gamma", type=float, help="share of images treated as unlabelled")
+    paper.add_argument("--rounds", type=int)
+    paper.add_argument("--voters", type=int, help="use only the deepest so many")
+    paper.add_argument("--learn-prior", action="store_true")
+    paper.add_argument("--train-aggregator", choices=AGGREGATORS)
+    paper.add_argument("--aggregator", choices=AGGREGATORS)
+    tuning = command.add_argument_group("fine-tuning")
+    tuning.add_argument("--depth", choices=STEPS, help="the last blocks, or the whole network")
+    tuning.add_argument("--blocks", type=int, help="how many last blocks")
+    tuning.add_argument("--steps", type=int)
+    tuning.add_argument("--learning-rate", type=float)
+    tuning.add_argument("--weight-decay", type=float)
+
+
+def _benchmark_options(command: Parser) -> None:
+    command.add_argument("protocol", choices=PROTOCOLS)
+    command.add_argument("--data", type=Path, required=True, metavar="PATH")
+    command.add_argument("--json", type=Path, metavar="FILE")
+    command.add_argument("--suite", choices=["main", "ablation", "sensitivity", "review"], default="main")
+    command.add_argument("--preset", dest="presets", nargs="+", choices=PRESETS)
+    command.add_argument("--learner", dest="learners", nargs="+", choices=["none", "all", *LEARNERS], default=["none"])
+    command.add_argument("--seeds", type=int, default=3, metavar="N", help="how many (default: 3)")
+    command.add_argument("--flip", dest="flips", nargs="+", type=float, default=[], metavar="SHARE")
+    command.add_argument("--look-alike", action="store_true", help="flip between mel and nv, and bkl and mel")
+    command.add_argument("--search", type=int, default=1, metavar="N", help="settings to try for each fine-tune")
+    command.add_argument("--scheduler", metavar="ADDRESS", help="run the trials on this Dask cluster")
+    command.add_argument("--fresh", action="store_true", help="repeat trials that are already on disk")
+    _method_options(command)

@@ -1,0 +1,213 @@
+"""One function for each command. What loads torch is imported inside the commands that need it."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from sepl_core import compare, wording
+from sepl_core.cli.terminal import Bars, check_out, say, write
+from sepl_core.data import download
+from sepl_core.data.columns import Roles
+from sepl_core.diagnose import reports
+from sepl_core.errors import SeplError
+from sepl_core.importing import derived
+from sepl_core.importing.study import import_study
+from sepl_core.review import export, suspects
+from sepl_core.settings import LEARNERS, Settings
+from sepl_core.wording import counted
+from sepl_core.workspace import decisions, files, runs, studies
+from sepl_core.workspace.runs import Record
+from sepl_core.workspace.studies import Study
+
+SHOWN_PROBLEMS = 20
+
+
+def app_command(options: Namespace) -> None:
+    from streamlit.web import cli
+
+    sys.argv = ["streamlit", "run", str(files.packaged("app.py")), *options.extra]
+    cli.main()
+
+
+def import_command(options: Namespace) -> None:
+    roles = Roles(options.image_column, options.label_column, options.domain, options.group, options.readers)
+    study = import_study(
+        options.paths,
+        options.name,
+        labels=options.labels,
+        roles=roles,
+        cuts=options.cuts,
+        serious=options.serious,
+        add=options.add,
+        progress=Bars(),
+    )
+    _describe(study)
+
+
+def setup_command(options: Namespace) -> None:
+    _describe(derived.paper_setup(studies.find(options.study), options.setup, options.name))
+
+
+def demo_command(options: Namespace) -> None:
+    _describe(derived.demo_study(options.name, progress=Bars()))
+
+
+def download_command(options: Namespace) -> None:
+    if not options.set:
+        say("\n".join(f"{name:22}{offer.size:16}{offer.licence}" for name, offer in download.offers().items()))
+        return
+    offer = download.find_offer(options.set)
+    say(f"{offer.title}: {offer.size}. Licence: {offer.licence}.")
+    say("\n".join(map(str, download.download(offer, options.to or files.home("downloads"), Bars()))))
+
+
+def train_command(options: Namespace) -> None:
+    study, settings, name = studies.find(options.study), _settings(options), runs.free_name(options.name)
+    from sepl_core.training.run import train
+
+    _report(train(study, name, settings, Bars()).record)
+
+
+def suspects_command(options: Namespace) -> None:
+    write(options.out, suspects.suspects(options.run))
+
+
+def findings_command(options: Namespace) -> None:
+    write(options.out, suspects.findings_table(runs.find(options.run)))
+
+
+def predict_command(options: Namespace) -> None:
+    check_out(options.out)
+    from sepl_core.diagnose.diagnoser import predict
+
+    table = predict(options.paths, options.model, options.together, Bars())
+    say(", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().items()))
+    write(options.out, table)
+
+
+def export_labels_command(options: Namespace) -> None:
+    write(options.out, export.corrected_table(studies.find(options.study)))
+
+
+def export_log_command(options: Namespace) -> None:
+    write(options.out, export.log_table(studies.find(options.study)))
+
+
+def export_model_command(options: Namespace) -> None:
+    from sepl_core.diagnose import models
+
+    write(options.out, models.export(runs.find(options.run)))
+
+
+def import_model_command(options: Namespace) -> None:
+    from sepl_core.diagnose import models
+
+    say(f'Imported as "{models.import_model(Path(options.file).read_bytes(), options.name).record.name}".')
+
+
+def card_command(options: Namespace) -> None:
+    write(options.out, reports.model_card(runs.find(options.run).record))
+
+
+def list_command(options: Namespace) -> None:
+    say(f"Workspace: {files.home()}")
+    for study in studies.all_studies():
+        say(
+            f"study  {study.info.name}: {counted(study.info.count, 'image')}, {wording.size(files.size_on_disk(study.folder))}"
+        )
+    for run in runs.all_runs():
+        about = filter(
+            None, [run.settings.method_name, run.settings.experiment, wording.size(files.size_on_disk(run.folder))]
+        )
+        say(f"run    {run.record.name}: {', '.join(about)}")
+
+
+def rename_command(options: Namespace) -> None:
+    (studies.find(options.name) if options.kind == "study" else runs.find(options.name)).rename(options.new_name)
+
+
+def delete_command(options: Namespace) -> None:
+    if options.kind == "run":
+        files.remove(runs.find(options.name).folder)
+        return
+    study = studies.find(options.name)
+    if (count := len(decisions.read(study))) and not options.with_decisions:
+        raise SeplError(
+            f"The study has {counted(count, 'decision')}. Save them with export-labels and export-log, then add --with-decisions."
+        )
+    runs.delete_study(study)
+
+
+def build_starter_command(options: Namespace) -> None:
+    from sepl_core.diagnose import starter
+
+    check_out(options.out / "starter.sepl")
+    _report(starter.build(Path(options.data), options.out, Bars()))
+
+
+def benchmark_command(options: Namespace) -> None:
+    from sepl_core.benchmark import report, sweep
+
+    if options.json:
+        check_out(options.json)
+    if options.seeds < 1 or options.search < 1:
+        raise SeplError("--seeds and --search must be at least 1.")
+    learners = [
+        name for choice in options.learners for name in {"all": list(LEARNERS), "none": [None]}.get(choice, [choice])
+    ]
+    presets = options.presets or ["paper" if options.suite == "sensitivity" else "standard"]
+    plan = sweep.Sweep(
+        options.protocol,
+        options.data,
+        _settings(options),
+        options.suite,
+        presets,
+        learners,
+        range(options.seeds),
+        options.flips,
+        options.look_alike,
+        options.search,
+    )
+    rows = report.with_published(options.protocol, sweep.run(plan, options.scheduler, options.fresh, Bars()))
+    say(report.as_text(options.protocol, rows, options.seeds))
+    if options.json:
+        write(
+            options.json,
+            json.dumps({"protocol": options.protocol, "seeds": options.seeds, "rows": rows}, indent=1).encode(),
+        )
+
+
+def _settings(options: Namespace) -> Settings:
+    given = {field.name: getattr(options, field.name, None) for field in fields(Settings)}
+    return Settings(**{name: value for name, value in given.items() if value is not None})
+
+
+def _describe(study: Study) -> None:
+    info, images = study.info, study.images
+    say(f"{info.name}: {counted(info.count, 'image')}")
+    for title, column in (("Classes", "label"), ("Domains", "domain")):
+        counts = images[column][images[column] != ""].value_counts().sort_index()
+        say(f"{title}: {', '.join(f'{name} ({count:,})' for name, count in counts.items()) or 'none'}")
+    say(f"Groups: {len(set(images['group']) - {''}):,}")
+    for note in info.notes + [f"Labels were merged from the readers {', '.join(info.readers)}."] * bool(info.readers):
+        say(note)
+    for row, image, reason, _ in study.left_out[:SHOWN_PROBLEMS].to_numpy():
+        say(f"Left out{f', row {row}' * bool(row)}: {image}: {reason}")
+    if len(study.left_out) > SHOWN_PROBLEMS:
+        say(f"{len(study.left_out):,} were left out in all. The Data screen lists every one.")
+
+
+def _report(record: Record) -> None:
+    flipped = (
+        f" An experiment: {record.settings['flip']:.0%} of training labels were flipped."
+        if record.settings["flip"]
+        else ""
+    )
+    say(f"{record.name}: trained in {record.seconds:.0f} s on {record.device}.{flipped}")
+    for result in record.results:
+        figures = f"accuracy {wording.interval(result['accuracy'])}, balanced {wording.interval(result['balanced'])}"
+        say(f"{compare.result_title(result)} ({counted(result['images'], 'image')}): {figures}")
+    for note in record.notes:
+        say(note)

@@ -1,0 +1,49 @@
+"""What is particular to HAM10000: its class names and the ISIC archive's words for them."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+NAMES = {
+    "akiec": "Actinic keratosis or Bowen's disease",
+    "bcc": "Basal cell carcinoma",
+    "bkl": "Benign keratosis",
+    "df": "Dermatofibroma",
+    "mel": "Melanoma",
+    "nv": "Melanocytic nevus",
+    "vasc": "Vascular lesion",
+}
+SERIOUS = ("akiec", "bcc", "mel")
+CONFIRMATIONS = {
+    "histo": "pathology",
+    "follow_up": "follow-up",
+    "consensus": "expert consensus",
+    "confocal": "confocal microscopy",
+}
+ARCHIVE_WORDS = {
+    "vascular": "vasc",
+    "angioma": "vasc",
+    "dermatofibroma": "df",
+    "basal cell": "bcc",
+    "actinic": "akiec",
+    "squamous": "akiec",
+    "keratosis": "bkl",
+    "melanoma": "mel",
+    "nevus": "nv",
+}
+
+
+def uses_its_codes(classes: Collection[str]) -> bool:
+    return len({name.lower() for name in classes} & NAMES.keys()) >= 2
+
+
+def standard_labels(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
+    """HAM10000's labels as its own lower-case codes, whichever layout they came in. Other labels pass unchanged."""
+    # The archive's words match these classes only within this collection's range of ids.
+    if "isic_id" in table and table["isic_id"].between("ISIC_0024306", "ISIC_0034320").all():
+        words = labels.where(labels != "", table.get("diagnosis_2", "")).str.lower()
+        codes = {text: next((code for word, code in ARCHIVE_WORDS.items() if word in text), "") for text in set(words)}
+        labels = words.map(codes).where(lambda mapped: mapped != "", labels)
+    if uses_its_codes(set(labels)):
+        return labels.where(~labels.str.lower().isin(NAMES), labels.str.lower())
+    return labels

@@ -1,0 +1,69 @@
+"""Domains, splits that keep groups together, and label flips for experiments."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from sepl_core.data import columns, limits
+from sepl_core.errors import SeplError
+
+MOST_DISTINCT_NUMBERS = 12
+
+
+def domains_from(cells: pd.Series, cuts: Sequence[float] = ()) -> pd.Series:
+    """A column's values, or bins of it where it is a measurement: at `cuts`, else at its quartiles. "" is unknown."""
+    cells = columns.tidy(cells)
+    values = columns.numbers(cells)
+    numeric = values.count() > 0.9 * (cells != "").sum()
+    if cuts and not numeric:
+        raise SeplError(f'The column "{cells.name}" does not hold numbers, so it cannot be cut into ranges.')
+    is_code = bool(columns.named(cells.to_frame(), "domain"))  # clinic numbers are names, not measurements
+    if not cuts and (not numeric or is_code or values.nunique() <= MOST_DISTINCT_NUMBERS):
+        limits.check(cells.nunique(), limits.DOMAINS, f'different values in "{cells.name}" for them to be domains')
+        return cells
+    edges = sorted(set(cuts or values.quantile([0.25, 0.5, 0.75], interpolation="lower")))
+    names = [f"up to {edges[0]:g}", *(f"{a:g} to {b:g}" for a, b in itertools.pairwise(edges)), f"over {edges[-1]:g}"]
+    binned = pd.cut(values, [-np.inf, *edges, np.inf], labels=[f"{cells.name} {name}" for name in names])
+    return binned.astype(object).fillna("").astype(str)
+
+
+def in_order(domains: Sequence[str] | pd.Series) -> list[str]:
+    """The distinct domains, with ranges from low to high."""
+
+    def position(name: str) -> tuple[str, float]:
+        head, _, last = name.rpartition(" ")
+        try:
+            return "", float(last) + (0.5 if head.endswith(" over") else 0)
+        except ValueError:
+            return name.casefold(), 0
+
+    return sorted(set(domains) - {""}, key=lambda name: (position(name), name))
+
+
+def link(count: int, shared: Sequence[pd.Series], pairs: Sequence[tuple[int, int]] = ()) -> np.ndarray:
+    """Number the sets of rows that are joined by a non-empty value in any of `shared`, or by one of `pairs`."""
+    from scipy.sparse import coo_array, csgraph
+
+    edges = [np.array(pairs, int).reshape(-1, 2)]
+    for cells in shared:
+        rows = np.flatnonzero(cells != "")
+        codes = pd.factorize(cells.iloc[rows])[0]
+        edges.append(np.c_[rows, rows[np.unique(codes, return_index=True)[1]][codes]])
+    a, b = np.concatenate(edges).T
+    return csgraph.connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(count, count)), directed=False)[1]
+
+
+def hold_out(domains: np.ndarray, groups: np.ndarray, domain: str) -> tuple[np.ndarray, np.ndarray]:
+    """Masks (train, test). Images that share a group with the test domain, or may belong to it, are in neither."""
+    test = domains == domain
+    return ~np.isin(groups, groups[test]) & (domains != ""), test
+
+
+def flip(labels: np.ndarray, share: float, classes: int, rng: np.random.Generator) -> np.ndarray:
+    """Give `share` of the labels another class, chosen uniformly."""
+    flipped = labels.copy()
+    rows = rng.permutation(len(labels))[: round(share * len(labels))]
+    flipped[rows] = (labels[rows] + rng.integers(1, classes, len(rows))) % classes
+    return flipped

@@ -1,0 +1,116 @@
+"""CSV, TSV and Excel files, as people save them, to frames of text."""
+
+import csv
+import io
+import itertools
+import os
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import charset_normalizer
+import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook
+
+from sepl_core.data import columns, limits
+from sepl_core.data.sources import IMAGE_SUFFIXES, Source
+from sepl_core.errors import SeplError
+
+HEAD_ROWS = 50
+PEEK_BYTES = 100_000
+
+
+def read_tables(source: Source, peek: bool = False) -> list[pd.DataFrame]:
+    """One frame a sheet, indexed by the row number that a spreadsheet would show. `peek` reads only the start."""
+    try:
+        start = source.read(PEEK_BYTES)
+        if start.startswith((b"PK", b"\xd0\xcf")):
+            sheets = _sheets(source.read())
+        elif peek and len(start) == PEEK_BYTES:
+            sheets = [_text_rows(start[: start.rfind(b"\n") // (n := 2 if b"\0" in start else 1) * n], strict=False)]
+        else:
+            sheets = [_text_rows(source.read())]
+        return [frame for rows in sheets if (frame := _frame(rows)) is not None]
+    except (SeplError, csv.Error, CalamineError, zipfile.BadZipFile) as error:
+        raise SeplError(f"{source.name} cannot be read as a table. {error}") from error
+
+
+def _sheets(data: bytes) -> list[Iterable[list[str]]]:
+    if data.startswith(b"PK"):
+        unpacked = sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        limits.check(unpacked, 5 * limits.TABLE_BYTES, "unpacked bytes")
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    return [
+        ([str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row] for row in rows)
+        for rows in (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
+    ]
+
+
+def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
+    limits.check(len(data), limits.TABLE_BYTES, "bytes")
+    text = str(
+        charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best() or ""
+    )
+
+    def rows(separator: str) -> Iterator[list[str]]:
+        return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+    def merit(separator: str) -> tuple[bool, int, int]:
+        head = list(itertools.islice(rows(separator), HEAD_ROWS))
+        width, count = max(
+            Counter(len(row) for row in head if len(row) > 1).items(), key=lambda x: x[1], default=(0, 0)
+        )
+        return any(len(row) > 1 and any(map(columns.is_known, row)) for row in head), count, width
+
+    for number, row in enumerate(rows(max(",;\t|", key=merit)), 1):
+        # An unclosed quote swallows every later row into one cell.
+        if strict and row and row[-1].count("\n") and text.count('"') % 2 and text.endswith(row[-1][-20:]):
+            raise SeplError(f"Row {number} opens a quotation mark that is never closed.")
+        yield row
+
+
+def _frame(rows: Iterable[list[str]]) -> pd.DataFrame | None:
+    filled = {}
+    for number, row in enumerate(rows, 1):
+        if any(cells := [_tidy(cell) for cell in row]):
+            filled[number] = cells
+            limits.check(len(filled) - 1, limits.ROWS, "rows")
+    if len(filled) < 2:
+        return None
+    top = _header_row(dict(itertools.islice(filled.items(), HEAD_ROWS)))
+    header = filled[top]
+    body = {number: cells for number, cells in filled.items() if number > top and cells != header}
+    if any(os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES for cell in header):
+        raise SeplError("It has no header. Add a first row that names the columns, such as image and label.")
+    for number, cells in body.items():
+        if any(cells[len(header) :]):
+            raise SeplError(
+                f"Row {number} has more cells than the header. Put quotes round cells that hold a separator."
+            )
+    padded = [(cells + [""] * len(header))[: len(header)] for cells in body.values()]
+    frame = pd.DataFrame(padded, index=list(body), columns=_unique(header), dtype=str)
+    return frame.loc[:, [bool(name) or bool(frame.iloc[:, i].any()) for i, name in enumerate(header)]]
+
+
+def _tidy(cell: str) -> str:
+    cell = cell.strip(" \t\n\xa0\ufeff\u200b\x1a\0")
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell  # as spreadsheets and our exports guard them
+
+
+def _header_row(head: dict[int, list[str]]) -> int:
+    """Titles above a table fill fewer cells than its header, and name fewer known columns."""
+    usual = Counter(sum(map(bool, cells)) for cells in head.values()).most_common(1)[0][0]
+    wide = [number for number, cells in head.items() if sum(map(bool, cells)) >= max(usual - 1, min(usual, 2))]
+    best = max(wide[:8], key=lambda number: sum(map(columns.is_known, head[number])))
+    named = any(map(columns.is_known, head[best]))
+    return best if named else next(number for number in wide if sum(map(bool, head[number])) >= usual)
+
+
+def _unique(header: list[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    names = []
+    for position, cell in enumerate(header, 1):
+        name = cell or f"column {position}"
+        seen[name.casefold()] += 1
+        names.append(name if seen[name.casefold()] == 1 else f"{name} ({seen[name.casefold()]})")
+    return names

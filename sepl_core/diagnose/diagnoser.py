@@ -1,0 +1,153 @@
+"""A model with its networks, answering for images. One instance can serve many sessions at once."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sepl_core.data.decode import network_input
+from sepl_core.diagnose import inputs, models
+from sepl_core.diagnose.inputs import Item
+from sepl_core.errors import SeplError
+from sepl_core.features.encoder import Encoder
+from sepl_core.features.pooling import SIDE
+from sepl_core.method.model import Backbone, Model
+from sepl_core.progress import Progress, silent
+from sepl_core.workspace import runs
+from sepl_core.workspace.runs import Record, Run
+
+CHUNK = 256
+
+
+@dataclass
+class Answer:
+    name: str
+    status: str
+    """ok, unfamiliar or unreadable."""
+    problem: str = ""
+    probabilities: np.ndarray = field(default_factory=lambda: np.empty(0))
+    votes: np.ndarray = field(default_factory=lambda: np.empty(0))
+    named: int = -1
+    plausible: list[int] = field(default_factory=list)
+    """Likeliest first."""
+    concern: float = 0.0
+    attention: bool = False
+
+
+class Diagnoser:
+    def __init__(self, model: Model, progress: Progress = silent) -> None:
+        self.model, self.record = model, Record(**model.card)
+        self.names = [self.record.class_name(label) for label in model.classes]
+        self.encoders = [_encoder(backbone, progress) for backbone in model.backbones]
+
+    def features(self, items: Sequence[Item], problems: dict[int, str]) -> Iterator[np.ndarray]:
+        """One vector for each item. Those that cannot be read get a blank one, and an entry in `problems`."""
+
+        def load(index: int) -> np.ndarray:
+            try:
+                return network_input(items[index].read(), SIDE)
+            except SeplError as error:
+                problems[index] = str(error)
+                return np.zeros((SIDE, SIDE, 3), np.uint8)
+
+        streams = [encoder.run(partial(load, index) for index in range(len(items))) for encoder in self.encoders]
+        return map(np.concatenate, zip(*streams, strict=True))
+
+    def answer(self, items: Sequence[Item], progress: Progress = silent) -> list[Answer]:
+        answers: list[Answer] = []
+        problems: dict[int, str] = {}
+        vectors = self.features(items, problems)
+        while len(answers) < len(items):
+            chunk = []
+            for vector in itertools.islice(vectors, CHUNK):
+                chunk.append(vector)
+                progress("Looking at the images", len(answers) + len(chunk), len(items))
+            for probabilities, votes, familiar in zip(*self.model(np.stack(chunk)), strict=True):
+                name, problem = items[len(answers)].name, problems.get(len(answers))
+                answers.append(
+                    Answer(name, "unreadable", problem)
+                    if problem
+                    else self._judge(name, probabilities, votes, familiar)
+                )
+        return answers
+
+    def together(self, answers: Sequence[Answer]) -> Answer:
+        """Several photos of one lesion: the mean of those that the model can answer for."""
+        usable = [a for a in answers if a.status == "ok"] or [a for a in answers if a.status == "unfamiliar"]
+        if not usable:
+            return answers[0]
+        probabilities, votes = (
+            np.mean([a.probabilities for a in usable], axis=0),
+            np.mean([a.votes for a in usable], axis=0),
+        )
+        return self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok")
+
+    def table(self, answers: Sequence[Answer]) -> pd.DataFrame:
+        classes = self.model.classes
+        rows = [
+            [
+                answer.name,
+                answer.status,
+                classes[answer.named] if answer.status == "ok" else "",
+                ";".join(classes[index] for index in answer.plausible),
+                *(answer.probabilities.tolist() or [np.nan] * len(classes)),
+                answer.attention if answer.status == "ok" and self.model.rule.serious.any() else "",
+                answer.problem,
+            ]
+            for answer in answers
+        ]
+        return pd.DataFrame(
+            rows,
+            columns=[
+                "file",
+                "status",
+                "prediction",
+                "prediction_set",
+                *(f"p_{c}" for c in classes),
+                "needs_attention",
+                "reason",
+            ],
+        )
+
+    def _judge(self, name: str, probabilities: np.ndarray, votes: np.ndarray, familiar: bool) -> Answer:
+        if not familiar:
+            return Answer(name, "unfamiliar", "Unlike the images that the model learnt from.", probabilities, votes)
+        named, plausible, concern, attention = (part[0] for part in self.model.rule(probabilities[None]))
+        likeliest = [int(index) for index in np.argsort(-probabilities) if plausible[index]]
+        return Answer(name, "ok", "", probabilities, votes, int(named), likeliest, float(concern), bool(attention))
+
+
+def predict(
+    paths: str | Path | Sequence[str | Path],
+    model: Run | str | None = None,
+    together: bool = False,
+    progress: Progress = silent,
+) -> pd.DataFrame:
+    """One row for each image in the files, folders and zips. Without `model`, the starter model answers."""
+    run = runs.find(model) if isinstance(model, str) else model
+    items = inputs.from_paths([Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths])
+    diagnoser = Diagnoser(models.load(run), progress)
+    answers = diagnoser.answer(items, progress)
+    return diagnoser.table([diagnoser.together(answers)] if together else answers)
+
+
+def _encoder(backbone: Backbone, progress: Progress) -> Encoder:
+    if backbone.state:
+        encoder = Encoder(backbone.name, backbone.state, not backbone.hub_digest, backbone.classes, progress)
+    else:
+        Encoder(backbone.name, progress=progress)  # any download happens here, where it can show progress
+        encoder = _shared(backbone.name)
+    if encoder.hub_digest != backbone.hub_digest:
+        raise SeplError(
+            f"The weights of {backbone.name} on this machine are not those that the model was trained with."
+        )
+    return encoder
+
+
+@lru_cache(maxsize=3)
+def _shared(name: str) -> Encoder:
+    return Encoder(name)

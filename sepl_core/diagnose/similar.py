@@ -1,0 +1,25 @@
+"""The labelled cases in a run's study that look most like a new image."""
+
+import numpy as np
+
+from sepl_core.method.similarity import Embedder
+from sepl_core.workspace import model_file, runs
+from sepl_core.workspace.runs import Run
+from sepl_core.workspace.studies import Study
+
+
+class Library:
+    def __init__(self, run: Run, study: Study) -> None:
+        self.study, self.embedder = study, model_file.loads((run.folder / runs.EMBEDDER).read_bytes())
+        assert isinstance(self.embedder, Embedder)
+        scores = run.scores
+        usable = [i for i in np.flatnonzero(scores.truth >= 0) if scores.keys[i] in study.row_of]
+        self.rows = [study.row_of[key] for key in scores.keys[usable]]
+        self.labels = [run.record.classes[label] for label in scores.truth[usable]]
+        self.groups, self.embedding = scores.groups[usable], scores.embedding[usable].astype(np.float32)
+
+    def nearest(self, features: np.ndarray, count: int) -> list[tuple[int, str]]:
+        """The study's row and the label of each, at most one to a group."""
+        order = np.argsort(-self.embedding @ self.embedder(features[None])[0])[: 20 * count]
+        firsts = np.sort(np.unique(self.groups[order], return_index=True)[1])[:count]
+        return [(self.rows[index], self.labels[index]) for index in order[firsts]]

@@ -1,0 +1,1 @@
+"""Backbones, one forward pass for all probes, and the feature cache."""

@@ -1,0 +1,90 @@
+"""A backbone that is loaded only when the cache lacks something."""
+
+import hashlib
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sepl_core.features import weights
+from sepl_core.features.cache import Cache, fill
+from sepl_core.features.pooling import Layer
+from sepl_core.progress import Progress, silent
+
+if TYPE_CHECKING:
+    from sepl_core.features.network import Network
+    from sepl_core.features.runtime import Runner
+
+RECIPE = "squash to 224; token, mean, centre, spread; 1"
+"""Part of every cache key. Change it with the decoder, the resizing, the taps or the pooling."""
+
+
+class Encoder:
+    """Hub weights by name, with `state` laid over them; or, when `own`, a user's whole checkpoint in `state`."""
+
+    def __init__(
+        self,
+        name: str,
+        state: weights.State | None = None,
+        own: bool = False,
+        classes: int = 0,
+        progress: Progress = silent,
+    ) -> None:
+        self.name, self.state, self.own, self.classes = (
+            name if own else weights.full_name(name),
+            state or {},
+            own,
+            classes,
+        )
+        self.hub_digest = "" if own else weights.file_digest(weights.hub_file(self.name, progress))
+        identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes]
+        self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+        self._network: Network | None = None
+        self._runner: Runner | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def network(self) -> "Network":
+        from sepl_core.features import network  # timm takes seconds to import
+
+        with self._lock:
+            if self._network is None:
+                self._network = (
+                    network.from_checkpoint(self.name, self.state, self.classes)
+                    if self.own
+                    else network.pretrained(self.name, self.classes, self.state)
+                )
+            return self._network
+
+    def run(self, loaders: Iterable[Callable[[], np.ndarray]]) -> Iterator[np.ndarray]:
+        """A float16 vector for each image, with nothing written to disk."""
+        from sepl_core.features import runtime
+
+        with self._lock:
+            self._runner = self._runner or runtime.runner_for(self.network)
+        return map(to_half, self._runner(loaders))
+
+    def layers(self, folder: Path) -> list[Layer]:
+        cache = self._cache(folder)
+        if not (stored := dict(cache.get(["taps"])).get("taps")):
+            cache.put([("taps", stored := json.dumps(self.network.layers()).encode())])
+        return [Layer(*layer) for layer in json.loads(stored)]
+
+    def cached(
+        self, folder: Path, keys: Sequence[str], load: Callable[[int], np.ndarray], progress: Callable[[int, int], None]
+    ) -> np.ndarray:
+        """(images, features). `keys` name the images' content, and `load(i)` gives the pixels of the i-th."""
+        features = np.empty((len(keys), sum(layer.width for layer in self.layers(folder))), np.float16)
+        for rows, vector in fill(self._cache(folder), keys, load, self.run, progress):
+            features[rows] = vector
+        return features
+
+    def _cache(self, folder: Path) -> Cache:
+        return Cache(folder / f"{self.digest}.sqlite")
+
+
+def to_half(vector: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(vector).clip(-6e4, 6e4).astype(np.float16)

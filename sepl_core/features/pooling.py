@@ -1,0 +1,47 @@
+"""From a layer's activation map to the vector that its probe reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SIDE = 224
+"""Pixels a side that every network is given."""
+CENTRE_WIDTH = 0.17
+
+
+class Layer(NamedTuple):
+    name: str
+    width: int
+    plain: int
+    """How many leading values are the class token and the mean: all that the paper's probes read."""
+    depth: float
+    """From near 0 for the first tap to 1 for the last."""
+    is_head: bool = False
+
+
+class Activation(NamedTuple):
+    grid: Tensor
+    """(images, height, width, channels)"""
+    token: Tensor | None = None
+    mean_only: bool = False
+
+
+def pool(activation: Activation) -> Tensor:
+    """Class token, mean, centre-weighted mean and spread. Clinicians put what matters in the middle of the frame."""
+    grid, token, mean_only = activation
+    places = grid.flatten(1, 2).float()
+    mean = places.mean(1)
+    if mean_only:
+        return mean
+    offsets = places - mean[:, None]
+    centre = mean + (_bell(*map(int, grid.shape[1:3])).to(places.device) @ offsets)[:, 0]
+    spread = (offsets.square().mean(1) + 1e-6).sqrt()
+    return torch.cat([*([] if token is None else [token.float()]), mean, centre, spread], dim=1)
+
+
+def _bell(height: int, width: int) -> Tensor:
+    """Made in numpy so that it enters a traced graph as a constant; OpenVINO folds the torch version wrongly."""
+    y, x = (np.exp(-(((np.arange(size) + 0.5) / size - 0.5) ** 2) / (2 * CENTRE_WIDTH**2)) for size in (height, width))
+    return torch.tensor(np.outer(y / y.sum(), x / x.sum()).reshape(1, -1), dtype=torch.float32)

@@ -1,0 +1,1 @@
+"""The base learners, and the loop that fine-tunes a backbone with them."""

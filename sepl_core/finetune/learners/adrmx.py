@@ -1,0 +1,66 @@
+"""ADRMX: label features minus domain features should hold the class and hide the domain."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from sepl_core.finetune.learners.erm import Erm
+
+ADVERSARIAL_WEIGHT = 0.75
+TEMPERATURE = 0.07
+DISCRIMINATOR_STEPS = 2
+DISCRIMINATOR_RATE = 3e-4
+
+
+class Adrmx(Erm):
+    rate_factor = 0.6
+    beta1 = 0.5
+
+    def __init__(self, featurizer: nn.Module, head: nn.Linear, domains: int) -> None:
+        super().__init__(featurizer, head, domains)
+        width = head.in_features
+        self.domain_featurizer = copy.deepcopy(featurizer)
+        self.domain_head = nn.Linear(width, domains)
+        self.invariant_head = nn.Linear(width, head.out_features)
+        self.discriminator = nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, domains)).requires_grad_(
+            False
+        )
+        self.own_optimiser = torch.optim.Adam(self.discriminator.parameters(), DISCRIMINATOR_RATE, (self.beta1, 0.9))
+
+    def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
+        domains = torch.arange(self.domains, device=labels.device).repeat_interleave(labels.shape[1])
+        inputs, labels = inputs.flatten(0, 1), labels.flatten()
+        of_label, of_domain = self.featurizer(inputs).float(), self.domain_featurizer(inputs).float()
+        invariant = of_label - of_domain
+        same_class = labels[:, None] == labels
+        remixed = invariant + of_domain[torch.rand(same_class.shape).to(labels.device).mul(same_class).argmax(1)]
+        with torch.autocast(inputs.device.type, enabled=False):
+            self.train_discriminator(invariant.detach(), domains)
+            return (
+                cross_entropy(self.head(of_label), labels)
+                + cross_entropy(self.invariant_head(invariant), labels)
+                + cross_entropy(self.head(remixed), labels)
+                + cross_entropy(self.domain_head(of_domain), domains)
+                + contrastive(of_label, same_class)
+                + contrastive(invariant, same_class)
+                - ADVERSARIAL_WEIGHT * cross_entropy(self.discriminator(invariant), domains)
+            )
+
+    def train_discriminator(self, invariant: Tensor, domains: Tensor) -> None:
+        self.discriminator.requires_grad_(True)
+        for _ in range(DISCRIMINATOR_STEPS):
+            self.own_optimiser.zero_grad()
+            cross_entropy(self.discriminator(invariant), domains).backward()
+            self.own_optimiser.step()
+        self.discriminator.requires_grad_(False)
+
+
+def contrastive(features: Tensor, same_class: Tensor) -> Tensor:
+    """Supervised contrastive loss: an image should be nearer to those of its class than to the rest."""
+    itself = torch.eye(len(features), dtype=torch.bool, device=features.device)
+    unit = normalize(features, dim=1, eps=1e-2)  # the two encoders start equal, so their difference starts at zero
+    log_p = (unit @ unit.T / TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)
+    positives = same_class & ~itself
+    return -((log_p * positives).sum(1) / positives.sum(1).clamp_min(1)).mean()

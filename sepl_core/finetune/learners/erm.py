@@ -1,0 +1,37 @@
+"""Mean cross-entropy, and the base of every other learner.
+
+A batch has shape (domains, images a domain, ...). `progress` runs from 0 to 1, so that schedules given for 5,000
+steps keep their shape in a shorter run.
+"""
+
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+
+class Erm(nn.Module):
+    batch = 16
+    rate_factor = 1.0
+    beta1 = 0.9
+    restart_at: float | None = None
+    """The progress at which the optimiser forgets its state."""
+    average_from: float | None = None
+    retrain_on_all = False
+
+    def __init__(self, featurizer: nn.Module, head: nn.Linear, domains: int) -> None:
+        super().__init__()
+        self.featurizer, self.head, self.domains = featurizer, head, domains
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.head(self.featurizer(inputs)).float()
+
+    def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
+        return risks(self.head(encode(self.featurizer, inputs)), labels).mean()
+
+
+def encode(featurizer: nn.Module, inputs: Tensor) -> Tensor:
+    return featurizer(inputs.flatten(0, 1)).float().unflatten(0, inputs.shape[:2])
+
+
+def risks(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each domain's mean cross-entropy."""
+    return cross_entropy(logits.float().mT, labels, reduction="none").mean(1)

@@ -1,0 +1,15 @@
+"""VREx: the domains' losses should be equal."""
+
+from torch import Tensor
+
+from sepl_core.finetune.learners.erm import Erm, encode, risks
+
+WEIGHT = 10.0
+
+
+class Vrex(Erm):
+    restart_at = 0.1
+
+    def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
+        losses = risks(self.head(encode(self.featurizer, inputs)), labels)
+        return losses.mean() + (WEIGHT if progress >= self.restart_at else 1) * losses.var(correction=0)

@@ -1,0 +1,187 @@
+"""The one training loop. Each step's randomness comes from its number, so a resumed run repeats an unbroken one."""
+
+import copy
+import json
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor, nn
+
+from sepl_core.features import device
+from sepl_core.features.runtime import ahead
+from sepl_core.finetune.learners import Erm
+from sepl_core.seeds import rng_for, seed_for
+
+HEAD_RATE = 10
+"""The head starts from nothing, so it learns this many times faster."""
+MOST_DOMAINS = 8
+CHECKS = 5
+CHECK_EVERY_AT_MOST = 300
+
+
+@dataclass
+class Task:
+    fetch: Callable[[np.ndarray], np.ndarray]
+    """Rows to images or to cached activations."""
+    prepare: Callable[[Tensor, bool], Tensor]
+    """What was fetched, and whether it is for training, to the featurizer's input."""
+    labels: np.ndarray
+    domains: np.ndarray
+    steps: int
+    rate: float
+    weight_decay: float = 0.0
+    seed: int = 0
+    watch: Callable[[Callable[[np.ndarray], np.ndarray]], dict[str, float]] | None = None
+    """Given a classifier of rows, returns figures for the history. They play no part in selection."""
+    tick: Callable[[int, int], None] = field(default=lambda done, total: None)
+
+
+def finetune(
+    learner: Erm, task: Task, rows: np.ndarray, validation: np.ndarray, checkpoint: Path
+) -> list[dict[str, float]]:
+    """Leave in `learner` the weights that did best on the validation rows, and return the history of checks."""
+    learner.to(device.best_device())
+    fresh = copy.deepcopy(learner) if learner.retrain_on_all else None
+    history = _train(learner, task, rows, validation, task.steps, checkpoint)
+    if fresh:
+        length = int(_best(history)["step"])
+        _train(fresh, task, np.r_[rows, validation], validation[:0], length, checkpoint.with_suffix(".all"))
+        learner.load_state_dict(fresh.state_dict())
+    return history
+
+
+def domain_pools(domains: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """The rows of each source domain. Many domains share pools, which bounds the batch."""
+    codes = np.unique(domains[rows], return_inverse=True)[1] % MOST_DOMAINS
+    return [rows[codes == code] for code in np.unique(codes)]
+
+
+@torch.no_grad()
+def classify(learner: Erm, task: Task, rows: np.ndarray) -> np.ndarray:
+    learner.eval()
+    parts = np.array_split(rows, math.ceil(len(rows) / 32) or 1)
+    with device.autocast():
+        logits = [
+            learner(task.prepare(_on_device(part), False)) for part in ahead((partial(task.fetch, p) for p in parts), 4)
+        ]
+    return torch.cat(logits).argmax(1).cpu().numpy()
+
+
+def _train(
+    learner: Erm, task: Task, rows: np.ndarray, validation: np.ndarray, steps: int, checkpoint: Path
+) -> list[dict[str, float]]:
+    pools = domain_pools(task.domains, rows)
+    pools = [pools[index % len(pools)] for index in range(learner.domains)]
+    heads = [p for name, p in learner.named_parameters() if p.requires_grad and "featurizer" not in name]
+    body = [p for p in learner.parameters() if p.requires_grad and all(p is not head for head in heads)]
+    rate = task.rate * learner.rate_factor
+    optimiser = torch.optim.Adam(
+        [{"params": body}, {"params": heads, "lr": rate * HEAD_RATE}],
+        rate,
+        (learner.beta1, 0.999),
+        weight_decay=task.weight_decay,
+        fused=True,
+    )
+    scaler = torch.amp.GradScaler(device.best_device().type, enabled=device.fast_dtype() == torch.float16)
+    judged = copy.deepcopy(learner) if learner.average_from is not None else learner
+    saved = _Checkpoint(
+        checkpoint,
+        {"now": learner, "mean": judged},
+        [optimiser, *filter(None, [getattr(learner, "own_optimiser", None)])],
+    )
+    every, first = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS)), saved.restore()
+
+    def draw(step: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = rng_for(task.seed, "batch", step)
+        batch = np.stack([rng.choice(pool, learner.batch) for pool in pools])
+        return task.fetch(batch.ravel()), task.labels[batch]
+
+    for step, (inputs, labels) in enumerate(ahead((partial(draw, s) for s in range(first, steps)), 4), first):
+        task.tick(step, steps)
+        torch.manual_seed(seed_for(task.seed, "step", step))
+        if learner.restart_at is not None and step == math.ceil(learner.restart_at * task.steps):
+            optimiser.state.clear()  # the penalty jumps here, and Adam's old scales would mislead it
+        learner.eval()  # batch norm stays frozen unless the learner frees it
+        batch = task.prepare(_on_device(inputs), True).unflatten(0, labels.shape)
+        with device.autocast():
+            loss = learner.loss(batch, _on_device(labels), step / task.steps)
+        optimiser.zero_grad()
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        if learner.average_from is not None:
+            _follow(judged, learner, 1 / max(1, step + 1 - round(learner.average_from * task.steps)))
+        if (step + 1) % every == 0 or step + 1 == steps:
+            check = {"step": step + 1.0}
+            if len(validation):
+                check["validation"] = float((classify(judged, task, validation) == task.labels[validation]).mean())
+                check |= task.watch(partial(classify, judged, task)) if task.watch else {}
+            saved.history.append(check)
+            if _best(saved.history) is check:
+                saved.best = {key: value.detach().cpu().clone() for key, value in judged.state_dict().items()}
+            saved.save()
+    learner.load_state_dict(saved.best)
+    learner.eval()
+    return saved.history
+
+
+def _best(history: list[dict[str, float]]) -> dict[str, float]:
+    """Selection: the highest accuracy on the source domains' validation rows, and the later check in a tie."""
+    return max(reversed(history), key=lambda check: check.get("validation", 0))
+
+
+def _on_device(array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array).to(device.best_device())
+
+
+@torch.no_grad()
+def _follow(mean: nn.Module, learner: nn.Module, weight: float) -> None:
+    for kept, current in zip(mean.state_dict().values(), learner.state_dict().values(), strict=True):
+        if kept.is_floating_point():
+            kept.lerp_(current, weight)
+
+
+class _Checkpoint:
+    def __init__(self, path: Path, modules: dict[str, Erm], optimisers: list[torch.optim.Optimizer]) -> None:
+        self.path, self.optimisers = path, optimisers
+        self.modules = {"now": modules["now"]} if modules["now"] is modules["mean"] else modules
+        self.best: dict[str, Tensor] = {}
+        self.history: list[dict[str, float]] = []
+
+    def save(self) -> None:
+        states = {name: module.state_dict() for name, module in self.modules.items()} | {"best": self.best}
+        for number, optimiser in enumerate(self.optimisers):
+            states |= {f"adam {number} {index}": state for index, state in optimiser.state_dict()["state"].items()}
+        flat = {
+            f"{name}/{key}": value.detach().cpu().contiguous().clone()
+            for name, state in states.items()
+            for key, value in state.items()
+        }
+        partial_path = self.path.with_name(self.path.name + ".partial")
+        partial_path.write_bytes(safetensors.torch.save(flat, {"history": json.dumps(self.history)}))
+        partial_path.replace(self.path)
+
+    def restore(self) -> int:
+        """The step to go on from. A missing or damaged file means the start."""
+        states: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(self.path, "pt") as file:
+                self.history = json.loads(file.metadata()["history"])
+                for name, tensor in file.get_tensors().items():
+                    states.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = tensor.clone()
+        except (FileNotFoundError, SafetensorError):
+            return 0
+        self.best = states["best"]
+        for name, module in self.modules.items():
+            module.load_state_dict(states[name])
+        for number, optimiser in enumerate(self.optimisers):
+            own = {int(name.split()[2]): state for name, state in states.items() if name.startswith(f"adam {number} ")}
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": own})
+        return int(self.history[-1]["step"])

@@ -1,0 +1,1 @@
+"""Turn a user's files into a study."""

@@ -1,0 +1,117 @@
+"""Train the standard method: kernel probes, stacked through a flip matrix, then refitted on cleaned labels."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sepl_core.features.pooling import Layer
+from sepl_core.method import dawid_skene, entropy, siblings
+from sepl_core.method.fit import Fit
+from sepl_core.method.kernel_panel import KernelPanel, Member
+from sepl_core.method.landmarks import MOST, choose_landmarks
+from sepl_core.method.projection import fit_projection, joined
+from sepl_core.method.ridge import Ridge, choose_penalty, rbf
+from sepl_core.method.sample import Sample, chunks, folds_by_group
+from sepl_core.method.stack import fit_stack
+from sepl_core.seeds import rng_for
+
+FOLDS = 5
+CLEANED = 0.4
+"""Cleaned labels want this much of the penalty that suits the given ones."""
+PARTS = ("damping", "spanning", "siblings", "refit")
+"""What the ablation can leave out."""
+
+
+class Seat(NamedTuple):
+    name: str
+    layers: list[int]
+    landmarks: int
+
+
+@torch.no_grad()
+def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: str = "") -> Fit:
+    rng, count = rng_for(seed, "standard"), len(sample.rows)
+    seats = _seats(sample.layers, without != "spanning")
+    tick(0, 4)
+    projections = [fit_projection(sample, i, rng, without != "damping") for i in range(len(sample.layers))]
+    points = [
+        torch.cat([project(sample.layer(i, some)) for some in chunks(count)]) for i, project in enumerate(projections)
+    ]
+    landmarks = choose_landmarks(points, rng)
+    given = torch.eye(sample.classes)[sample.best_labels]
+    few = rng.permutation(np.unique(sample.groups, return_index=True)[1])[:1200]
+    apart = joined([layer[few] for layer in points])
+    penalty = CLEANED * choose_penalty(rbf(apart, apart), given[few])
+    tick(1, 4)
+    shrink = min(1, (10_000 / count) ** 0.5)
+    ridges = [
+        Ridge(
+            joined([points[i] for i in layers]),
+            landmarks.take(layers, round(most * (shrink if most < MOST else 1))),
+            penalty,
+        )
+        for _, layers, most in seats
+    ]
+    left_out = [ridge.leave_out(sample.groups) for ridge in ridges]
+    tick(2, 4)
+
+    def out_of_fold(targets: Tensor) -> Tensor:
+        return torch.stack([scores(targets) for scores in left_out], 1)
+
+    groups = np.arange(count) if without == "siblings" else sample.groups
+    if sample.reference:
+        targets, scores = sample.reference.posterior, out_of_fold(sample.reference.posterior)
+    elif without == "refit":
+        targets, scores = given, out_of_fold(given)
+    else:
+        targets, scores = _clean_and_refit(sample, given, out_of_fold, groups, rng)
+    tick(3, 4)
+    rows, known = sample.calibration()
+    stack, flips = fit_stack(scores[rows], known, sample.reference.flips if sample.reference else None)
+    members = [
+        Member(seat.name, seat.layers, *ridge.solve(targets), fit_stack(scores[rows][:, [i]], known, flips, 4000)[0])
+        for i, (seat, ridge) in enumerate(zip(seats, ridges, strict=True))
+    ]
+    panel = KernelPanel(projections, landmarks, members, stack)
+    logits, votes = stack(scores), panel.votes(scores)
+    posterior = (
+        sample.reference.posterior if sample.reference else siblings.posterior(logits, sample.evidence, flips, groups)
+    )
+
+    by_layer = votes[:, : len(sample.layers)].numpy()
+    doubt = entropy.entropy(entropy.aggregate(by_layer, "soft", entropy.fit_matrices(by_layer, "soft", False)))
+    matrices = dawid_skene.m_step(
+        dawid_skene.harden(votes[rows].numpy()), posterior[rows].numpy(), smoothing=0.01
+    ).matrices
+    pull = (stack.weights * scores.std(0).mean(1)).numpy() + 1e-12
+    return Fit(panel, logits.softmax(1), votes, posterior, flips, doubt, matrices, pull / pull.sum())
+
+
+def _clean_and_refit(
+    sample: Sample, given: Tensor, out_of_fold: Callable[[Tensor], Tensor], groups: np.ndarray, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
+    """Cleaned labels, and out-of-fold scores of a fit to them.
+
+    An image's label shapes its neighbours' cleaned labels, and through them its own score. So each fold is scored
+    from labels that were cleaned while its own were hidden.
+    """
+    first, evidence = out_of_fold(given), sample.evidence
+    stack, flips = fit_stack(first, evidence)
+    guess, scores = stack(first).softmax(1) @ flips, torch.empty_like(first)
+    folds = folds_by_group(sample.groups, FOLDS, rng)
+    for fold in range(FOLDS):
+        hidden = torch.from_numpy(folds == fold)
+        blind = stack(out_of_fold(guess.where(hidden[:, None], given)))
+        scores[hidden] = out_of_fold(siblings.posterior(blind, evidence, flips, groups))[hidden]
+    return siblings.posterior(stack(first), evidence, flips, groups), scores
+
+
+def _seats(layers: list[Layer], spanning: bool) -> list[Seat]:
+    """The members that carry the answer get more landmarks."""
+    seats = [Seat(layer.name, [i], 1536 if layer.depth > 0.9 else 768) for i, layer in enumerate(layers)]
+    body = [i for i, layer in enumerate(layers) if not layer.is_head]
+    deep = [i for i in body if layers[i].depth > 0.5]
+    return [*seats, Seat("Deep layers", deep, 2048), Seat("All layers", body, MOST)] if spanning else seats

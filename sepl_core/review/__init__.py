@@ -1,0 +1,1 @@
+"""Review: suspects and other findings, decisions about them, and the corrected labels."""

@@ -1,0 +1,62 @@
+"""The corrected labels in the user's own table layout, and the log."""
+
+import json
+
+import pandas as pd
+
+from sepl_core.review import state
+from sepl_core.workspace import decisions
+from sepl_core.workspace.studies import Study
+
+
+def corrected_table(study: Study) -> pd.DataFrame:
+    """Every row and column of the imported table, with labels corrected in place and three columns added."""
+    verdicts, images, info, table = state.read(study), study.images, study.info, study.table.copy()
+    corrected = images["key"].map(verdicts.labels).fillna(images["label"]).astype(str)
+    changed = corrected != images["label"]
+    if info.one_hot:
+        _move_ticks(table, info.one_hot, images["label"], corrected[changed])
+    elif (column := info.roles["label"]) and not info.readers:
+        spelling = table[column].groupby(images["label"]).agg(lambda cells: cells.mode().iloc[0])
+        table.loc[changed, column] = corrected[changed].map(spelling).fillna(corrected[changed])
+    status = [verdicts.status(key, label) for key, label in zip(images["key"], images["label"], strict=True)]
+    table = table.assign(sepl_label=corrected, sepl_original_label=images["label"], sepl_status=status)
+
+    rows = table.to_numpy().tolist()
+    for position, cells in (json.loads(text) for text in study.left_out["cells"] if text):
+        rows.insert(position, [{**cells, "sepl_status": "left out"}.get(column, "") for column in table])
+    return pd.DataFrame(rows, columns=table.columns)
+
+
+def log_table(study: Study) -> pd.DataFrame:
+    log = decisions.read(study)
+    ids = dict(zip(study.images["key"], study.images["image_id"], strict=True))
+    log = log.assign(other_image_id=log["other"].map(ids), undoes=log["other"].where(log["action"] == "undo")).fillna(
+        ""
+    )
+    return log[
+        [
+            "time",
+            "reviewer",
+            "image_id",
+            "action",
+            "from_label",
+            "to_label",
+            "other_image_id",
+            "comment",
+            "run",
+            "mode",
+            "experiment",
+            "batch",
+            "undoes",
+        ]
+    ]
+
+
+def _move_ticks(table: pd.DataFrame, columns: list[str], before: pd.Series, after: pd.Series) -> None:
+    column_of = {column.casefold(): column for column in columns}
+    example = before.index[before != ""][0]
+    ticked = column_of[before[example].casefold()]
+    tick, blank = table.loc[example, ticked], table.loc[example, next(column for column in columns if column != ticked)]
+    for column in columns:
+        table.loc[after.index, column] = [tick if label.casefold() == column.casefold() else blank for label in after]

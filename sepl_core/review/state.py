@@ -1,0 +1,75 @@
+"""What the log adds up to. Reviewers who disagree are never settled by who wrote last."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from sepl_core.workspace import decisions
+from sepl_core.workspace.studies import Study
+
+EXCLUDE = "\0exclude"
+UNSURE = "\0unsure"
+"""Answers that are not labels. No label can hold this character."""
+
+
+@dataclass
+class Verdicts:
+    live: pd.DataFrame
+    """The log without what was undone."""
+    answers: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each image, each reviewer's latest answer."""
+    labels: dict[str, str] = field(default_factory=dict)
+    excluded: set[str] = field(default_factory=set)
+    unsure: set[str] = field(default_factory=set)
+    disputed: set[str] = field(default_factory=set)
+    adjudicated: set[str] = field(default_factory=set)
+    same: set[tuple[str, str]] = field(default_factory=set)
+    """Pairs that any reviewer calls one case. Keeping a pair together by mistake costs less than splitting it."""
+
+    def status(self, key: str, label: str) -> str:
+        if key in self.labels:
+            return "kept" if self.labels[key] == label else "relabelled"
+        return (
+            "excluded"
+            if key in self.excluded
+            else "disputed"
+            if key in self.disputed
+            else "unsure"
+            if key in self.unsure
+            else "open"
+        )
+
+
+def read(study: Study, experiment: str = "") -> Verdicts:
+    log = decisions.read(study)
+    log = log[log["experiment"] == experiment]
+    undoes = log["action"] == "undo"
+    verdicts = Verdicts(log[~undoes & ~log["batch"].isin(log["other"][undoes])])
+    opinions: dict[str, dict[str, str]] = defaultdict(dict)
+    rulings: dict[str, dict[str, str]] = defaultdict(dict)
+    pairs: dict[tuple[str, str, str], str] = {}
+    for reviewer, key, action, label, other, mode in (
+        verdicts.live[["reviewer", "key", "action", "to_label", "other", "mode"]].to_numpy().tolist()
+    ):
+        if action in ("same", "different"):
+            pairs[key, other, reviewer] = action
+        elif answer := {"keep": label, "relabel": label, "exclude": EXCLUDE, "unsure": UNSURE}.get(action):
+            (rulings if mode == "adjudication" else opinions)[key][reviewer] = answer
+    verdicts.answers, verdicts.same = (
+        dict(opinions),
+        {(a, b) for (a, b, _), action in pairs.items() if action == "same"},
+    )
+    for key in {*opinions, *rulings}:
+        ruled = set(rulings[key].values()) - {UNSURE}
+        definite = ruled or set(opinions.get(key, {}).values()) - {UNSURE}
+        if len(definite) != 1:
+            (verdicts.disputed if definite else verdicts.unsure).add(key)
+            continue
+        if (answer := definite.pop()) == EXCLUDE:
+            verdicts.excluded.add(key)
+        else:
+            verdicts.labels[key] = answer
+        if rulings[key]:
+            verdicts.adjudicated.add(key)
+    return verdicts

@@ -1,0 +1,45 @@
+"""How far the review has come, and how well its readers agree."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from sepl_core.review.desk import Desk
+from sepl_core.review.state import UNSURE, Verdicts
+
+RECENT = 20
+TRUST = 5
+"""The model's estimate counts as this many errors' worth of evidence against the reviewers' own."""
+
+
+class Tally(NamedTuple):
+    reviewed: int
+    errors: int
+    recent: list[bool]
+    """Whether each of the last few images reviewed had a wrong label."""
+    remaining: float
+
+
+def tally(desk: Desk, verdicts: Verdicts) -> Tally:
+    order = dict.fromkeys(verdicts.live["key"][verdicts.live["action"].isin(["keep", "relabel"])].tolist()[::-1])
+    keys = [key for key in reversed(order) if key in verdicts.labels and desk.label_of(key)]
+    wrong = [verdicts.labels[key] != desk.label_of(key) for key in keys]
+    rows = [desk.study.row_of[key] for key in keys]
+    gone = [desk.study.row_of[key] for key in verdicts.excluded if key in desk.study.row_of]
+    expected, unseen = np.nansum(desk.p_wrong[rows]), np.nansum(np.delete(desk.p_wrong, rows + gone))
+    return Tally(len(keys), sum(wrong), wrong[-RECENT:], float(unseen * (sum(wrong) + TRUST) / (expected + TRUST)))
+
+
+def agreement(items: Iterable[Iterable[str]]) -> tuple[float | None, int]:
+    """Krippendorff's alpha for nominal answers, and the number of items with two or more of them."""
+    counts = [
+        c for item in items if (c := Counter(answer for answer in item if answer not in ("", UNSURE))).total() > 1
+    ]
+    overall = sum(counts, Counter[str]())
+
+    def unlike_pairs(count: Counter[str]) -> float:
+        return (count.total() ** 2 - sum(n**2 for n in count.values())) / (count.total() - 1)
+
+    return (1 - sum(map(unlike_pairs, counts)) / unlike_pairs(overall) if len(overall) > 1 else None), len(counts)

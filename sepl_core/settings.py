@@ -1,0 +1,83 @@
+"""Everything that a user can choose about a run."""
+
+from dataclasses import dataclass
+
+from sepl_core.errors import SeplError
+
+SMALL_VIT = "vit_small_patch14_dinov2.lvd142m"
+BASE_VIT = "vit_base_patch14_dinov2.lvd142m"
+CONVNEXT = "convnext_tiny.in12k_ft_in1k"
+RESNET = "resnet50.a1_in1k"
+PRESETS = {"standard": (SMALL_VIT,), "best": (BASE_VIT, CONVNEXT), "paper": (RESNET,)}
+AGGREGATORS = {"soft": "Soft Dawid-Skene", "hard": "Hard Dawid-Skene", "average": "Average"}
+LEARNERS = {
+    "erm": "ERM",
+    "mixup": "Mixup",
+    "groupdro": "GroupDRO",
+    "irm": "IRM",
+    "vrex": "VREx",
+    "coral": "CORAL",
+    "adrmx": "ADRMX",
+    "erm++": "ERM++",
+}
+STEPS = {"last": 300, "whole": 5000}
+
+
+@dataclass(frozen=True)
+class Settings:
+    preset: str = "standard"
+    hold_out: str | None = None
+    """A domain to test on and not train on."""
+    each_domain: bool = False
+    """Test on every domain in turn, then train on all."""
+    flip: float = 0.0
+    seed: int = 0
+    backbone: str | None = None
+    checkpoint: str | None = None
+
+    # The paper preset. gamma also sets the share of images that any preset calls ambiguous.
+    gamma: float = 0.25
+    rounds: int = 3
+    voters: int = 7
+    learn_prior: bool = False
+    train_aggregator: str = "soft"
+    aggregator: str = "soft"
+
+    # Fine-tuning. None stands for the learner's and the depth's own default.
+    learner: str | None = None
+    depth: str = "last"
+    blocks: int = 2
+    steps: int | None = None
+    learning_rate: float | None = None
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        choices = {"preset": PRESETS, "aggregator": AGGREGATORS, "train_aggregator": AGGREGATORS, "depth": STEPS}
+        for name, allowed in (choices | ({"learner": LEARNERS} if self.learner else {})).items():
+            if getattr(self, name) not in allowed:
+                raise SeplError(f'The {name} is one of {", ".join(allowed)}, not "{getattr(self, name)}".')
+        ranges = {"flip": (0, 0.9), "gamma": (0, 0.9), "rounds": (0, 50), "voters": (1, 7), "blocks": (1, 12)}
+        ranges |= {"steps": (1, 1_000_000), "learning_rate": (1e-8, 1), "weight_decay": (0, 1)}
+        for name, (low, high) in ranges.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise SeplError(f"{name} must be from {low} to {high}, not {value}.")
+        if self.hold_out is not None and self.each_domain:
+            raise SeplError("Hold out one domain or check each in turn, not both.")
+        if self.checkpoint and (self.learner or not self.backbone):
+            raise SeplError("A checkpoint needs its architecture as the backbone, and is not fine-tuned further.")
+
+    @property
+    def backbones(self) -> tuple[str, ...]:
+        """The first is the one that is fine-tuned, or replaced by the user's choice."""
+        first, *others = PRESETS[self.preset]
+        return tuple(dict.fromkeys((self.backbone or first, *others)))
+
+    @property
+    def experiment(self) -> str:
+        """Names the flipped labels, so that decisions about them never reach the real ones."""
+        return f"flip {self.flip:g}, seed {self.seed}" if self.flip else ""
+
+    @property
+    def method_name(self) -> str:
+        network = LEARNERS[self.learner] if self.learner else "own network" if self.checkpoint else None
+        return f"{self.preset} on {network}" if network else self.preset

@@ -1,0 +1,42 @@
+"""Tables as CSV and Excel files in which a user's text stays text."""
+
+import io
+import re
+
+import pandas as pd
+
+FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+
+
+def to_csv(table: pd.DataFrame, bom: bool = False) -> bytes:
+    """A spreadsheet would run a cell that starts like a formula, so it gets a leading apostrophe. Excel needs `bom`."""
+
+    def guard(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) and not NUMBER.fullmatch(cell) else cell
+
+    text = (
+        table.map(guard)
+        .rename(columns=lambda name: str(guard(name)))
+        .to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    )
+    return text.encode("utf-8-sig" if bom else "utf-8", "replace")
+
+
+def to_excel(sheets: dict[str, pd.DataFrame]) -> bytes:
+    import xlsxwriter
+
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        bold = book.add_format({"bold": True})
+        for title, table in sheets.items():
+            sheet = book.add_worksheet(title)
+            sheet.freeze_panes(1, 0)
+            sheet.set_column(0, len(table.columns), 18)
+            for row, cells in enumerate([list(table.columns), *table.fillna("").to_numpy().tolist()]):
+                for column, cell in enumerate(map(str, cells)):
+                    if re.fullmatch(r"-?(0|[1-9]\d{0,11})(\.\d{1,6})?", cell):  # ids such as 007 stay text
+                        sheet.write_number(row, column, float(cell))
+                    elif cell:
+                        sheet.write_string(row, column, cell, None if row else bold)
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""Studies, runs, jobs and the review log on disk."""

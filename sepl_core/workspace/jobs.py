@@ -1,0 +1,155 @@
+"""Work that goes on in its own process, whatever happens to the page that started it."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sepl_core.errors import plain_message
+from sepl_core.progress import Progress
+from sepl_core.workspace import files
+
+START_SECONDS = 60
+
+
+class Cancelled(BaseException):
+    """Not an Exception, so that no handler on the way up mistakes it for a bad file."""
+
+
+@dataclass
+class Job:
+    id: str
+    kind: str
+    title: str
+    request: dict[str, Any]
+    created: str
+    state: str = "running"
+    """running, done, failed or cancelled."""
+    stage: str = "Starting"
+    done: int = 0
+    total: int = 0
+    seconds_left: float | None = None
+    message: str = ""
+    """Why it failed, or the id of what it made."""
+
+    @property
+    def folder(self) -> Path:
+        return files.home("jobs") / self.id
+
+    def save(self) -> None:
+        files.write_json(self.folder / "job.json", asdict(self))
+
+    def cancel(self) -> None:
+        (self.folder / "cancel").touch()
+
+    def dismiss(self) -> None:
+        files.remove(self.folder)
+
+    def start(self) -> None:
+        """Start or resume. Finished features and checkpoints are picked up where they were left."""
+        for name in ("cancel", "process"):
+            (self.folder / name).unlink(missing_ok=True)
+        self.state, self.stage, self.done, self.total, self.message = "running", "Starting", 0, 0, ""
+        self.save()
+        with open(self.folder / "log.txt", "wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "sepl_core.tasks", self.id],
+                cwd=Path(__file__).parents[2],
+                env={**os.environ, "SEPL_HOME": str(files.home())},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
+        files.write_bytes(self.folder / "process", files.process_id(process.pid).encode())
+
+
+def create(kind: str, title: str, request: dict[str, Any]) -> Job:
+    job = Job(files.new_id(), kind, title, request, files.now())
+    job.folder.mkdir()
+    return job
+
+
+def load(job_id: str) -> Job:
+    folder = files.home("jobs") / job_id
+    # Ask whether it lives before reading its state: it may finish between the two.
+    if (folder / "process").exists():
+        alive = files.is_alive((folder / "process").read_text())
+    else:
+        alive = time.time() - folder.stat().st_mtime < START_SECONDS
+    job = Job(**files.read_json(folder / "job.json"))
+    if job.state == "running" and not alive:
+        job.state, job.message = (
+            "failed",
+            "It stopped before it finished: the computer was shut down, or ran out of memory or disk.",
+        )
+    return job
+
+
+def all_jobs() -> list[Job]:
+    """Oldest first."""
+    found = []
+    for file in files.home("jobs").glob("*/job.json"):
+        try:
+            found.append(load(file.parent.name))
+        except FileNotFoundError:  # dismissed from another tab just now
+            continue
+    return sorted(found, key=lambda job: job.created)
+
+
+def perform(job: Job, work: Callable[[Progress], str]) -> None:
+    """Do the work in this process and record how it ended."""
+    try:
+        job.state, job.message = "done", work(_reporter(job))
+    except Cancelled:
+        job.state = "cancelled"
+    except Exception as error:
+        job.state, job.message = (
+            "failed",
+            plain_message(error) or f"A fault in SEPL. Details are in {job.folder / 'log.txt'}.",
+        )
+        raise
+    finally:
+        job.save()
+
+
+@contextmanager
+def turn(progress: Progress) -> Iterator[None]:
+    """Two heavy jobs at once take longer than one after the other."""
+    lock = FileLock(files.home() / "turn.lock")
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.5)
+        except Timeout:
+            progress("Waiting for another job to finish", 0, 0)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _reporter(job: Job) -> Progress:
+    began, first, saved = 0.0, 0, 0.0
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal began, first, saved
+        clock = time.monotonic()
+        if stage != job.stage or done < job.done:
+            began, first = clock, done
+        elif clock - saved < 0.4:
+            return
+        if (job.folder / "cancel").exists():
+            raise Cancelled
+        job.stage, job.done, job.total, saved = stage, done, total, clock
+        job.seconds_left = (clock - began) * (total - done) / (done - first) if total and done > first else None
+        job.save()
+
+    return report

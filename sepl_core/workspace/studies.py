@@ -1,0 +1,188 @@
+"""A study on disk: its table of images, the user's own columns, and the files that SEPL keeps for it."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sepl_core.data import sources, splits
+from sepl_core.data.sources import Source
+from sepl_core.errors import SeplError
+from sepl_core.workspace import files
+
+COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "path", "member", "stamp"]
+"""`key` follows the image's content, so decisions find their image again after a re-import."""
+LEFT_OUT = ["row", "image", "reason"]
+SKETCH_SIDE = 24
+
+
+@dataclass
+class Info:
+    name: str
+    created: str
+    classes: list[str] = field(default_factory=list)
+    class_names: dict[str, str] = field(default_factory=dict)
+    serious: list[str] = field(default_factory=list)
+    roles: dict[str, str] = field(default_factory=dict)
+    readers: list[str] = field(default_factory=list)
+    one_hot: list[str] = field(default_factory=list)
+    cuts: list[float] = field(default_factory=list)
+    count: int = 0
+    notes: list[str] = field(default_factory=list)
+    description: str = ""
+    synthetic: bool = False
+
+
+@dataclass
+class Content:
+    images: pd.DataFrame
+    table: pd.DataFrame
+    """The user's own columns, row for row with `images`."""
+    sketches: np.ndarray
+    """A tiny grey copy of each image, for finding duplicates."""
+    left_out: pd.DataFrame
+    """LEFT_OUT, and in `cells` the row's position and content as JSON."""
+
+
+class Study:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.id = folder, folder.name
+        self.file = folder / "study.sqlite"
+        if not self.file.exists():
+            raise SeplError("That study no longer exists.")
+        with files.database(self.file) as db:
+            files.check_format(db.execute("PRAGMA user_version").fetchone()[0], f"The study in {folder}")
+            self.info = Info(**json.loads(db.execute("SELECT json FROM info").fetchone()[0]))
+
+    @cached_property
+    def images(self) -> pd.DataFrame:
+        return self._read("images", COLUMNS)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        with files.database(self.file) as db:
+            header = json.loads(db.execute("SELECT header FROM info").fetchone()[0])
+            rows = json.loads(f"[{','.join(cells for (cells,) in db.execute('SELECT cells FROM images'))}]")
+        return pd.DataFrame(rows, columns=header, dtype=str)
+
+    @cached_property
+    def left_out(self) -> pd.DataFrame:
+        return self._read("left_out", [*LEFT_OUT, "cells"])
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {key: row for row, key in enumerate(self.images["key"].tolist())}
+
+    @cached_property
+    def domains(self) -> list[str]:
+        return splits.in_order(self.images["domain"].unique())
+
+    def sketches(self) -> np.ndarray:
+        with files.database(self.file) as db:
+            pixels = b"".join(sketch for (sketch,) in db.execute("SELECT sketch FROM images"))
+        return np.frombuffer(pixels, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
+
+    def content(self) -> Content:
+        return Content(self.images, self.table, self.sketches(), self.left_out)
+
+    def subset(self, images: pd.DataFrame) -> "Study":
+        """A view in memory with some rows of `images`, whose labels and domains may differ."""
+        view = Study(self.folder)
+        view.images, view.table = images.reset_index(drop=True), self.table.loc[images.index].reset_index(drop=True)
+        view.info.classes = sorted(set(images["label"]) - {""})
+        return view
+
+    def class_name(self, label: str) -> str:
+        return self.info.class_names.get(label, label)
+
+    def read(self, row: int) -> bytes:
+        """The image's file, if it is still the one that was imported."""
+        image_id, sha, path, member = self._places[row]
+        try:
+            data = Source(str(self.folder / path), member).read()
+        except SeplError as error:
+            raise SeplError(f"The file of image {image_id} has moved or cannot be read ({path}).") from error
+        if fingerprint(data) != sha:
+            raise SeplError(f"The file of image {image_id} has changed since it was imported ({path}).")
+        return data
+
+    def source_problems(self) -> list[str]:
+        """One sentence for each image whose file has moved or changed."""
+        stamps = {path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique()}
+        problems = []
+        for row in np.flatnonzero(self.images["path"].map(stamps) != self.images["stamp"]):
+            try:
+                self.read(row)
+            except SeplError as error:
+                problems.append(str(error))
+        return problems
+
+    def save_info(self) -> None:
+        with files.database(self.file) as db:
+            db.execute("UPDATE info SET json = ?", [json.dumps(asdict(self.info))])
+
+    def rename(self, name: str) -> None:
+        name = files.clean_name(name, "study")
+        if (other := by_name(name)) and other.id != self.id:
+            raise SeplError(f'There is already a study called "{name}".')
+        self.info.name = name
+        self.save_info()
+
+    @cached_property
+    def _places(self) -> list[list[str]]:
+        return self.images[["image_id", "sha", "path", "member"]].to_numpy().tolist()
+
+    def _read(self, table: str, columns: list[str]) -> pd.DataFrame:
+        with files.database(self.file) as db:
+            rows = db.execute(f"SELECT {', '.join(f'[{column}]' for column in columns)} FROM {table}").fetchall()
+        return pd.DataFrame(rows, columns=columns, dtype=str)
+
+
+def fingerprint(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def write(folder: Path, info: Info, content: Content) -> None:
+    """Replace the study's table in one step. Its decisions, runs and files stay."""
+    info.count = len(content.images)
+    rows = zip(
+        content.images[COLUMNS].to_numpy().tolist(), content.table.to_numpy().tolist(), content.sketches, strict=True
+    )
+    with files.scratch() as scratch:
+        with files.database(scratch / "study.sqlite") as db:
+            db.executescript(f"""
+                PRAGMA user_version = {files.FORMAT};
+                CREATE TABLE info (json, header);
+                CREATE TABLE images ({", ".join(f"[{column}]" for column in COLUMNS)}, cells, sketch);
+                CREATE TABLE left_out (row, image, reason, cells);""")
+            db.execute("INSERT INTO info VALUES (?, ?)", [json.dumps(asdict(info)), json.dumps(list(content.table))])
+            db.executemany(
+                f"INSERT INTO images VALUES ({'?, ' * len(COLUMNS)}?, ?)",
+                ([*image, json.dumps(cells), sketch.tobytes()] for image, cells, sketch in rows),
+            )
+            db.executemany("INSERT INTO left_out VALUES (?, ?, ?, ?)", content.left_out.to_numpy().tolist())
+        (scratch / "study.sqlite").replace(folder / "study.sqlite")
+
+
+def all_studies(shelf: str = "studies") -> list[Study]:
+    """Newest first."""
+    found = [Study(file.parent) for file in files.home(shelf).glob("*/study.sqlite")]
+    return sorted(found, key=lambda study: study.info.created, reverse=True)
+
+
+def by_name(name: str, shelf: str = "studies") -> Study | None:
+    return next((study for study in all_studies(shelf) if study.info.name == " ".join(name.split())), None)
+
+
+def find(name: str) -> Study:
+    """By name or id."""
+    known = all_studies()
+    if study := by_name(name) or next((study for study in known if study.id == name), None):
+        return study
+    names = ", ".join(study.info.name for study in known) or "none yet"
+    raise SeplError(f'There is no study called "{name}". Studies: {names}.')
