@@ -65,6 +65,22 @@ def attention(diagnoser: "Diagnoser", answer: "Answer") -> tuple[str, str] | Non
     return "Needs attention", f"{odds} No single one stands out, but together they are too likely to dismiss."
 
 
+def brief(diagnoser: "Diagnoser", answer: "Answer") -> dict[str, str]:
+    """One row of a table of answers."""
+    if answer.status != "ok":
+        return {"File": answer.name, "Answer": answer.status.capitalize(), "Best match": "", "Details": answer.problem}
+    verdict = attention(diagnoser, answer)
+    plausible = ", ".join(
+        f"{diagnoser.names[index]} {chance(answer.probabilities[index])}" for index in answer.plausible
+    )
+    return {
+        "File": answer.name,
+        "Answer": verdict[0] if verdict else "Answered",
+        "Best match": diagnoser.names[answer.named],
+        "Details": plausible,
+    }
+
+
 def best_match(diagnoser: "Diagnoser", answer: "Answer") -> str:
     named, likeliest = diagnoser.names[answer.named], diagnoser.names[answer.plausible[0]]
     if answer.named == answer.plausible[0]:

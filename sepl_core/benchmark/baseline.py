@@ -11,7 +11,7 @@ from sepl_core.method.sample import folds_by_group, span
 from sepl_core.seeds import rng_for
 from sepl_core.training.fitting import Prepared
 
-STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2, 3e-2)
+STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2)
 
 
 class Baseline(NamedTuple):

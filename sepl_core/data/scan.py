@@ -37,10 +37,7 @@ def scan(
 ) -> Scan:
     """Find the images and their table. With `roots`, nothing outside those folders is read."""
     chosen = chosen or Roles()
-    given = [path.expanduser() for path in [*paths, *([labels] if labels else [])]]
-    for path in given:
-        if not _inside(str(path), roots):
-            raise SeplError(f"{path} is outside the folders that this server may read.")
+    given = [check_inside(path.expanduser(), roots) for path in [*paths, *([labels] if labels else [])]]
     found = _by_kind(given, roots)
     named = {os.path.abspath(path) for path in (given[-1:] if labels else given)}
     explicit = [source for source in found["table"] if source.path in named and not source.member]
@@ -61,6 +58,12 @@ def scan(
     result.roles = columns.guess(result.table, result.roles)
     result.bad_zips, result.dicom_groups = found["zip"], chosen.group != ""
     return result
+
+
+def check_inside(path: Path, roots: Sequence[Path] | None) -> Path:
+    if not _inside(str(path), roots):
+        raise SeplError(f"{path} is outside the folders that this server may read.")
+    return path
 
 
 def _by_kind(paths: Sequence[Path], roots: Sequence[Path] | None) -> dict[str, list[Source]]:

@@ -37,6 +37,11 @@ class Answer:
     concern: float = 0.0
     attention: bool = False
 
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """Flagged cases come first, then those that got no answer and so still need a clinician's eye."""
+        return 3 if self.attention else {"unfamiliar": 2, "unreadable": 1, "ok": 0}[self.status], self.concern
+
 
 class Diagnoser:
     def __init__(self, model: Model, progress: Progress = silent) -> None:

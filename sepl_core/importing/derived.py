@@ -34,7 +34,7 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
     whole = study.content()
     images = setups.select(setup, whole.images, whole.table, seed)
     content = Content(images, whole.table.loc[images.index], whole.sketches[images.index], whole.left_out[:0])
-    info = replace(study.info, name=name, created=files.now(), serious=list(study.info.serious))
+    info = replace(study.info, name=name, created=files.now(), serious=list(study.info.serious), setup=setup)
     if setup == "skin":
         info.roles, info.cuts = {**info.roles, "domain": setups.age_column(whole.table)}, list(setups.SKIN_AGE_CUTS)
     describe(info, content)

@@ -151,8 +151,9 @@ def train(sample: Sample, settings: Settings, tick: Callable[[int, int], None]) 
     if sample.reference:
         flips, posterior = sample.reference.flips, sample.reference.posterior
     else:
-        stack, flips = fit_stack(votes, sample.evidence)
-        posterior = siblings.posterior(stack(votes), sample.evidence, flips, sample.groups)
+        scores = (votes + 0.01).log() / 4
+        stack, flips = fit_stack(scores, sample.evidence)
+        posterior = siblings.posterior(stack(scores), sample.evidence, flips, sample.groups)
     # DS multiplies votes that are far from independent. A temperature tames its confidence and keeps its answers.
     merged = panel.merged_logits(votes)
     panel = replace(

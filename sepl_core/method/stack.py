@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 FIT_ROWS = 20_000
-MIXING_PENALTY = 0.8
-FLIP_PENALTY = 1.0
+MIXING_PENALTY = 3.0
+FLIP_PENALTY = 0.7
 MOST_WRONG = 0.9
 """As a share of the rate at which labels would say nothing at all."""
 

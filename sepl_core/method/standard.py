@@ -63,14 +63,25 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
 
     groups = np.arange(count) if without == "siblings" else sample.groups
     if sample.reference:
-        targets, scores = sample.reference.posterior, out_of_fold(sample.reference.posterior)
-    elif without == "refit":
-        targets, scores = given, out_of_fold(given)
+        targets, flips = sample.reference.posterior, sample.reference.flips
+        scores = out_of_fold(targets)
     else:
-        targets, scores = _clean_and_refit(sample, given, out_of_fold, groups, rng)
+        targets, scores = given, out_of_fold(given)
+        # The flips are estimated once, here. Any later estimate would be made from labels already cleaned with it.
+        stack, flips = fit_stack(scores, sample.evidence)
+
+        def clean(scores: Tensor) -> Tensor:
+            return siblings.posterior(stack(scores), sample.evidence, flips, groups)
+
+        if without != "refit":
+            guess = stack(scores).softmax(1) @ flips
+            targets, scores = (
+                clean(scores),
+                _refitted(given, guess, out_of_fold, clean, folds_by_group(sample.groups, FOLDS, rng)),
+            )
     tick(3, 4)
     rows, known = sample.calibration()
-    stack, flips = fit_stack(scores[rows], known, sample.reference.flips if sample.reference else None)
+    stack = fit_stack(scores[rows], known, flips)[0]
     members = [
         Member(seat.name, seat.layers, *ridge.solve(targets), fit_stack(scores[rows][:, [i]], known, flips, 4000)[0])
         for i, (seat, ridge) in enumerate(zip(seats, ridges, strict=True))
@@ -90,23 +101,21 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
     return Fit(panel, logits.softmax(1), votes, posterior, flips, doubt, matrices, pull / pull.sum())
 
 
-def _clean_and_refit(
-    sample: Sample, given: Tensor, out_of_fold: Callable[[Tensor], Tensor], groups: np.ndarray, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """Cleaned labels, and out-of-fold scores of a fit to them.
+def _refitted(
+    given: Tensor,
+    guess: Tensor,
+    out_of_fold: Callable[[Tensor], Tensor],
+    clean: Callable[[Tensor], Tensor],
+    folds: np.ndarray,
+) -> Tensor:
+    """Out-of-fold scores of a fit to cleaned labels.
 
     An image's label shapes its neighbours' cleaned labels, and through them its own score. So each fold is scored
-    from labels that were cleaned while its own were hidden.
+    from labels that were cleaned while a guess stood in for its own.
     """
-    first, evidence = out_of_fold(given), sample.evidence
-    stack, flips = fit_stack(first, evidence)
-    guess, scores = stack(first).softmax(1) @ flips, torch.empty_like(first)
-    folds = folds_by_group(sample.groups, FOLDS, rng)
-    for fold in range(FOLDS):
-        hidden = torch.from_numpy(folds == fold)
-        blind = stack(out_of_fold(guess.where(hidden[:, None], given)))
-        scores[hidden] = out_of_fold(siblings.posterior(blind, evidence, flips, groups))[hidden]
-    return siblings.posterior(stack(first), evidence, flips, groups), scores
+    hidden = [torch.from_numpy(folds == fold) for fold in range(FOLDS)]
+    parts = [out_of_fold(clean(out_of_fold(guess.where(rows[:, None], given))))[rows] for rows in hidden]
+    return torch.cat(parts)[torch.cat([rows.nonzero()[:, 0] for rows in hidden]).argsort()]
 
 
 def _seats(layers: list[Layer], spanning: bool) -> list[Seat]:

@@ -44,6 +44,9 @@ class Hand:
     def pair(self, row: int, other: int, same: bool) -> None:
         self._log([replace(self._entry(row, "same" if same else "different"), other=self.desk.keys[other])])
 
+    def drop_copy(self, row: int, copy: int) -> None:
+        self._log([replace(self._entry(row, "same"), other=self.desk.keys[copy]), self._entry(copy, "exclude")])
+
     def undo(self) -> int:
         """Take back this reviewer's last action with new entries. Returns how many images it had touched."""
         live = self.desk.verdicts().live

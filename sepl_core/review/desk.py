@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,14 @@ QUEUES = ("Likely wrong", "Ambiguous", "Unsure", "Readers disagree", "Duplicates
 STATES = ("To review", "Second reading", "Kept", "Relabelled", "Excluded", "Any")
 LABEL = "label"
 PAIR_KINDS = KINDS[:3]
+
+
+class Case(NamedTuple):
+    kind: str
+    row: int
+    other: int
+    """The second image of a pair, or -1."""
+    score: float
 
 
 @dataclass(frozen=True)
@@ -130,6 +139,10 @@ class Desk:
         if filters.queue == "Ambiguous":
             chosen = chosen[np.argsort(-scores.entropy[self.in_run[rows[chosen]]], kind="stable")]
         return cases.iloc[chosen[np.argsort(seen[chosen], kind="stable")]]
+
+    def favourite(self, row: int) -> str:
+        """The model's answer from the image alone."""
+        return self.classes[self.run.scores.named[self.in_run[row]]]
 
     def label_of(self, key: str) -> str | None:
         return self.labels[self.study.row_of[key]] if key in self.study.row_of else None

@@ -26,6 +26,20 @@ def suspects(run: Run | str) -> pd.DataFrame:
     return table[scores.trained].sort_values("p_wrong", ascending=False, kind="stable").reset_index(drop=True)
 
 
+def answers_table(run: Run) -> pd.DataFrame:
+    """The run's answer for every image of its study, those without a label included."""
+    scores, classes = run.scores, np.array([*run.record.classes, ""], object)
+    table = pd.DataFrame(
+        {
+            "image_id": scores.image_ids,
+            "label": classes[scores.truth],
+            "status": np.where(scores.familiar, "ok", "unfamiliar"),
+            "prediction": classes[np.where(scores.familiar, scores.named, -1)],
+        }
+    )
+    return table.join(pd.DataFrame(scores.probabilities, columns=[f"p_{label}" for label in run.record.classes]))
+
+
 def findings_table(run: Run) -> pd.DataFrame:
     """Likely wrong labels and every other finding, in one shape."""
     ids, wrong = run.scores.image_ids, suspects(run).query("p_wrong >= 0.5")

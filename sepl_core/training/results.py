@@ -9,9 +9,6 @@ from sepl_core.method import metrics
 from sepl_core.method.model import Model, Output
 from sepl_core.training.dataset import Dataset
 
-FEW = 10
-"""Below this many images, a class or a domain is too small to judge."""
-
 
 @dataclass
 class Answers:

@@ -23,9 +23,9 @@ from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.training.fitting import Prepared, Trainer
-from sepl_core.training.results import FEW, Answers, by_layer, summarise
+from sepl_core.training.results import Answers, by_layer, summarise
 from sepl_core.workspace import files, jobs, model_file, runs, studies
-from sepl_core.workspace.runs import Record, Run, Scores
+from sepl_core.workspace.runs import FEW, Record, Run, Scores
 from sepl_core.workspace.studies import Study
 
 

@@ -16,6 +16,8 @@ from sepl_core.workspace.studies import Study
 
 MODEL = "model.sepl"
 EMBEDDER = "embedder.sepl"
+FEW = 10
+"""Below this many images, a class or a domain is too small to judge."""
 
 
 @dataclass

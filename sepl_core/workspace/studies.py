@@ -36,6 +36,7 @@ class Info:
     notes: list[str] = field(default_factory=list)
     description: str = ""
     synthetic: bool = False
+    setup: str = ""
 
 
 @dataclass
@@ -111,15 +112,21 @@ class Study:
             raise SeplError(f"The file of image {image_id} has changed since it was imported ({path}).")
         return data
 
-    def source_problems(self) -> list[str]:
+    def source_problems(self, most: int | None = None) -> list[str]:
         """One sentence for each image whose file has moved or changed."""
-        stamps = {path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique()}
+        stamps = {
+            path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique().tolist()
+        }
+        now, was = self.images["path"].map(stamps), self._checked
         problems = []
-        for row in np.flatnonzero(self.images["path"].map(stamps) != self.images["stamp"]):
+        for row in np.flatnonzero((now != was) | (now == "")):
             try:
                 self.read(row)
+                was[row] = now.iloc[row]
             except SeplError as error:
                 problems.append(str(error))
+                if len(problems) == most:
+                    break
         return problems
 
     def save_info(self) -> None:
@@ -132,6 +139,11 @@ class Study:
             raise SeplError(f'There is already a study called "{name}".')
         self.info.name = name
         self.save_info()
+
+    @cached_property
+    def _checked(self) -> np.ndarray:
+        """Each file's stamp when its content was last found to be right."""
+        return self.images["stamp"].to_numpy(object, copy=True)
 
     @cached_property
     def _places(self) -> list[list[str]]:

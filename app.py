@@ -1,0 +1,14 @@
+"""Start with `streamlit run app.py` or `sepl app`."""
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from sepl_core.ui import access, shell
+
+
+# Given a function, Streamlit never runs a file in pages/ by itself, so no link can skip the access check.
+def main() -> None:
+    shell.run()
+
+
+app = st.App(main, middleware=[Middleware(access.HostGuard)], on_script_error=shell.show_error)

@@ -1,0 +1,44 @@
+import streamlit as st
+
+from sepl_core.ui import import_form, jobs, selection, study_views
+from sepl_core.ui.text import heading, plain, views
+
+study, task = selection.current_study(), st.query_params.get("task")
+heading("Data", "Which images, classes and domains are there, and is anything wrong with them?")
+if jobs.panel("import", "download"):
+    st.stop()
+
+if study is None or task:
+    adding = study if task == "add" else None
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+        st.header(f"Add images to {plain(adding.info.name)}" if adding else "New study", anchor=False, width="content")
+        if study:
+            st.button(
+                "Back", icon=":material/arrow_back:", type="tertiary", on_click=st.query_params.pop, args=("task", None)
+            )
+    import_form.form(adding)
+    st.stop()
+
+if study.info.synthetic:
+    st.info(
+        "These images are synthetic: SEPL drew them, and gave some the wrong label on purpose.", icon=":material/brush:"
+    )
+parts = {
+    "Overview": study_views.overview,
+    "Gallery": study_views.gallery,
+    "Left out": study_views.left_out,
+    "Manage": study_views.housekeeping,
+}
+with st.container(horizontal=True, vertical_alignment="center"):
+    view = views(list(parts))
+    st.space("stretch")
+    st.button(
+        "Add images", icon=":material/add_photo_alternate:", on_click=st.query_params.update, kwargs={"task": "add"}
+    )
+    st.button("New study", icon=":material/add:", on_click=st.query_params.update, kwargs={"task": "new"})
+if view == "Overview" and (count := len(study.left_out)):
+    st.warning(
+        f"{count:,} of the rows or files could not be imported. “Left out” gives the reason for each.",
+        icon=":material/warning:",
+    )
+parts[view](study)

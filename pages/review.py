@@ -1,0 +1,96 @@
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.review.deciding import Hand
+from sepl_core.review.desk import QUEUES, STATES, Case, Filters
+from sepl_core.review.tally import tally
+from sepl_core.ui import access, jobs, selection
+from sepl_core.ui.review import actions, case, grid, summary
+from sepl_core.ui.text import heading, plain, views
+from sepl_core.workspace import files
+
+heading(
+    "Review", "Which labels should I look at, and what do I decide? Your files and original labels are never changed."
+)
+study, run = selection.need_run()
+jobs.panel("train")
+
+reviewer = (
+    access.signed_in_name()
+    or st.session_state.get("name")
+    or " ".join(st.query_params.get("reviewer", "").split())[: files.LONGEST_NAME]
+)
+if not reviewer:
+    with st.form("who", width=460):
+        name = st.text_input("Your name", max_chars=files.LONGEST_NAME, help="Every decision is saved under it.")
+        if st.form_submit_button("Start reviewing", type="primary") and name.strip():
+            st.session_state.name = " ".join(name.split())
+            st.rerun()
+    st.stop()
+if not access.is_shared():
+    st.session_state.name = reviewer
+    if st.query_params.get("reviewer") != reviewer:
+        st.query_params["reviewer"] = reviewer
+st.sidebar.caption(f"Reviewing as **{plain(reviewer)}**")
+if not access.is_shared() and st.sidebar.button("Change reviewer", type="tertiary", icon=":material/switch_account:"):
+    del st.session_state.name, st.query_params["reviewer"]
+    st.rerun()
+
+desk = actions.desk_for(run, study)
+verdicts = desk.verdicts()
+with st.container(horizontal=True, vertical_alignment="center"):
+    view = views(["One by one", "Grid", "Progress"])
+    queue_name = st.selectbox(
+        "Queue", QUEUES, key="queue", bind="query-params", label_visibility="collapsed", width=230
+    )
+    filter_slot = st.popover("Filters", icon=":material/filter_list:")
+    blind = st.toggle(
+        "Blind",
+        key="blind",
+        bind="query-params",
+        help="Hide the label and the model's opinion until you have answered.",
+    )
+    st.space("stretch")
+    undo_slot = st.container(width="content")
+with filter_slot:
+    state = st.selectbox("Show", STATES, key="state", bind="query-params")
+    domain = st.selectbox("Domain", study.domains, None, key="domain", bind="query-params", placeholder="Any")
+    label, suggested = (
+        None
+        if blind
+        else st.selectbox(
+            title, run.record.classes, None, study.class_name, key=key, bind="query-params", placeholder="Any"
+        )
+        for title, key in (("Label", "label"), ("Suggested class", "suggested"))
+    )
+if view == "Progress":
+    summary.show(desk, verdicts)
+    st.stop()
+
+filters = Filters(queue_name, state, label, domain, suggested)
+queue = desk.queue(verdicts, reviewer, filters)
+adjudicating = queue_name == "Readers disagree" and not blind
+hand = Hand(desk, reviewer, actions.press(), "blind" if blind else "adjudication" if adjudicating else "")
+with undo_slot:
+    actions.button("Undo", hand, hand.undo, "Z", "Undone.", disabled=not (verdicts.live["reviewer"] == reviewer).any())
+notes = [
+    f"{wording.counted(len(queue), 'case')} in this queue",
+    "" if blind else summary.line(tally(desk, verdicts)),
+    "your decision here settles the disagreement" if adjudicating else "",
+]
+done = st.session_state.get("done", "")
+st.caption(" · ".join(filter(None, notes)) + (f" · :primary[**{plain(done)}**]" if done else ""))
+
+# The case stays put until this reviewer acts, whatever a colleague decides meanwhile.
+context = (desk, reviewer, filters)
+if st.session_state.get("pinned", (None,))[0] != context or not st.session_state.pinned[1]:
+    st.session_state.pinned = context, Case(*queue.iloc[0]) if len(queue) else None
+if view == "One by one" and st.session_state.pinned[1]:
+    case.show(hand, st.session_state.pinned[1], verdicts)
+elif len(queue):
+    grid.show(hand, queue)
+else:
+    st.success(
+        "Nothing is left in this queue. Try another, or retrain and export under “Progress”.",
+        icon=":material/task_alt:",
+    )

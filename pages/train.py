@@ -1,0 +1,112 @@
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.data.scan import check_inside
+from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS, Settings
+from sepl_core.ui import access, jobs, selection
+from sepl_core.ui.text import guarded, heading, plain
+from sepl_core.workspace import files, runs
+
+TESTS = {
+    "Check every domain in turn": "Tests on each domain without having seen it, then learns from all of them.",
+    "Hold out one domain": "Learns from the others and tests on this one.",
+    "Train on all": "The quickest. Tested on lesions or patients that it did not learn from.",
+}
+METHODS = {
+    "standard": "Accurate and quick. Right for most studies.",
+    "best": "Two larger networks. A little more accurate, and about five times slower.",
+    "paper": "SEPL exactly as published, for comparison.",
+}
+NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
+
+heading("Train", "Teach a model from this study's images. It allows for wrong labels, and points them out afterwards.")
+study = selection.need_study()
+if jobs.panel("train", "demo"):
+    st.stop()
+
+chosen: dict[str, Any] = {}
+left, right = st.columns(2, border=True)
+with left:
+    tests = list(TESTS)[0 if len(study.domains) > 1 else 2 :]
+    test = st.radio("How should it be tested?", tests, captions=[TESTS[test] for test in tests])
+    chosen["each_domain"] = test == "Check every domain in turn"
+    if test == "Hold out one domain":
+        chosen["hold_out"] = st.selectbox("Domain to hold out", study.domains)
+chosen["preset"] = right.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))
+
+with st.expander("Advanced"):
+    first, second, third = st.columns(3, gap="medium")
+    with first:
+        known = list(
+            dict.fromkeys([PRESETS[chosen["preset"]][0], *(name for names in PRESETS.values() for name in names)])
+        )
+        chosen["backbone"] = st.selectbox(
+            "Network",
+            known,
+            accept_new_options=True,
+            help="Any timm name. For your own checkpoint, its architecture; torchvision's are written torchvision:resnet50.",
+        )
+        source = st.radio("Weights", NETWORKS)
+        if source == NETWORKS[2]:
+            chosen["checkpoint"] = (
+                st.text_input("Path of the checkpoint", placeholder=".safetensors or .pt").strip().strip('"') or None
+            )
+    with second:
+        if source == NETWORKS[1]:
+            chosen["learner"] = st.selectbox("Learner", LEARNERS, format_func=LEARNERS.__getitem__)
+            chosen["depth"] = st.radio(
+                "Depth",
+                STEPS,
+                format_func={"last": "The last blocks", "whole": "The whole network (needs a GPU)"}.__getitem__,
+            )
+            chosen["steps"] = st.number_input("Steps", 1, 1_000_000, STEPS[chosen["depth"]], 100)
+        if st.toggle(
+            "Flip labels, as an experiment", help="Gives some training images a wrong label, in this run only."
+        ):
+            chosen["flip"] = st.slider("Share flipped", 5, 60, 25, 5, "%d%%") / 100
+        chosen["seed"] = st.number_input("Seed", 0, 2**31, 0)
+    with third:
+        chosen["gamma"] = st.slider("Share called ambiguous (γ)", 0.0, 0.9, Settings.gamma, 0.05)
+        if chosen["preset"] == "paper":
+            chosen["rounds"] = st.slider("Rounds", 0, 10, Settings.rounds)
+            chosen["voters"] = st.slider("Voters, deepest first", 1, 7, Settings.voters)
+            for field, title in (
+                ("train_aggregator", "Merging votes in training"),
+                ("aggregator", "Merging votes for answers"),
+            ):
+                chosen[field] = st.selectbox(title, AGGREGATORS, format_func=AGGREGATORS.__getitem__)
+            chosen["learn_prior"] = st.toggle("Learn how common each class is")
+
+settings = Settings(**chosen)
+about = [study.info.name[:40], settings.method_name, f"without {settings.hold_out[:30]}" if settings.hold_out else ""]
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    name = st.text_input(
+        "Name of the run", runs.unused_name(", ".join(filter(None, about))), files.LONGEST_NAME, width=420
+    )
+    start = st.button(
+        "Start training",
+        type="primary",
+        icon=":material/play_arrow:",
+        disabled=source == NETWORKS[2] and not settings.checkpoint,
+    )
+if start:
+    with guarded():
+        if settings.checkpoint:
+            chosen["checkpoint"] = str(
+                check_inside(Path(settings.checkpoint).expanduser().absolute(), access.import_roots())
+            )
+        name = runs.free_name(name)
+        jobs.launch(
+            "train", f"Training {name}", {"study": study.id, "name": name, "settings": asdict(Settings(**chosen))}
+        )
+
+from sepl_core.features import device  # noqa: E402  (torch loads here, after the form is on screen)
+from sepl_core.training import estimate  # noqa: E402
+
+st.caption(
+    plain(f"Roughly {wording.duration(estimate.seconds(study, settings))} on this computer ({device.describe()}).")
+)

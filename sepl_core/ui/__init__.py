@@ -1,0 +1,1 @@
+"""What the screens share. They read input, call the core and show the result."""

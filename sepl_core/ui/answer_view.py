@@ -1,0 +1,107 @@
+"""One case's answer, from the top down."""
+
+import numpy as np
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.diagnose import explain, reports
+from sepl_core.diagnose.diagnoser import Answer, Diagnoser
+from sepl_core.diagnose.inputs import Item
+from sepl_core.ui import networks, pictures, selection
+from sepl_core.ui.layers import layer_maps
+from sepl_core.ui.text import plain
+from sepl_core.workspace.runs import Run
+
+
+def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
+    if answer.status == "unreadable":
+        st.error(plain(f"{answer.name}: {answer.problem}"), icon=":material/broken_image:")
+        return
+    data = item.read()
+    image = pictures.large(data)
+    if answer.status == "unfamiliar":
+        left, right = st.columns([3, 2], gap="medium")
+        left.info(
+            plain(wording.unfamiliar(model.record)), icon=":material/help:", title="No answer: this image is unfamiliar"
+        )
+        with right:
+            pictures.show(image, "The uploaded image", height=280)
+        return
+
+    if verdict := wording.attention(model, answer):
+        alert, icon = (st.warning, "warning") if answer.attention else (st.info, "check_circle")
+        alert(plain(verdict[1]), icon=f":material/{icon}:", title=verdict[0])
+    left, right = st.columns([5, 6], gap="large")
+    with left:
+        _diagnoses(model, answer)
+    with right:
+        maps = networks.maps(model, data, answer.named)
+        st.subheader("Where the model looked", anchor=False)
+        original, heated = st.columns(2)
+        opacity = st.slider("Strength of the map", 0, 100, 50, 5, "%d%%") / 100
+        with original:
+            pictures.show(image, "The uploaded image", item.name)
+        with heated:
+            pictures.show(
+                explain.overlay(image, maps.combined, opacity),
+                "The image under its map",
+                f"Yellow speaks for {model.names[answer.named]}",
+            )
+    st.write(plain(wording.layers_agree(model, answer)))
+    if (expander := st.expander("See each layer", key="each layer", on_change="rerun")).open:
+        with expander:
+            layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
+    _similar(model, run, answer, item)
+    st.download_button(
+        "Printable report",
+        lambda: reports.case_report(model, answer, image, explain.overlay(image, maps.combined, 0.5)),
+        "case-report.html",
+        icon=":material/print:",
+        on_click="ignore",
+        type="primary",
+    )
+
+
+def _diagnoses(model: Diagnoser, answer: Answer) -> None:
+    def bar(index: int) -> None:
+        serious = " :orange-badge[serious]" if model.model.rule.serious[index] else ""
+        chance = float(answer.probabilities[index])
+        st.progress(min(chance, 1.0), f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}")
+
+    st.subheader(
+        "Plausible diagnoses",
+        anchor=False,
+        help="The true diagnosis is on this list about 9 times in 10, for rare diagnoses as for common ones.",
+    )
+    for index in answer.plausible:
+        bar(index)
+    st.write(plain(wording.best_match(model, answer)))
+    if others := [int(index) for index in np.argsort(-answer.probabilities) if index not in answer.plausible]:
+        with st.expander("The other diagnoses", type="compact"):
+            if answer.probabilities[others[0]] > answer.probabilities[answer.plausible[-1]]:
+                st.caption("A common diagnosis needs a higher chance than a rare one to count as plausible.")
+            for index in others[:15]:
+                bar(index)
+
+
+def _similar(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
+    """A model without a study of its own borrows one with the same classes and the same frozen network."""
+    studies = {study.id: study for study in selection.all_studies()}
+    frozen = not any(backbone.state for backbone in model.model.backbones)
+    alike = (
+        other
+        for other in selection.all_runs()
+        if frozen
+        and other.record.classes == model.record.classes
+        and other.settings.method_name == other.settings.preset
+        and other.settings.backbones == tuple(backbone.name for backbone in model.model.backbones)
+    )
+    if not (source := next((one for one in [run, *alike] if one and one.record.study in studies), None)):
+        return
+    study, key = studies[source.record.study], (source, st.session_state.maps[0])
+    if st.session_state.get("similar", (None,))[0] != key:
+        st.session_state.similar = key, networks.library(source, study).nearest(next(model.features([item], {})), 6)
+    st.subheader("The most similar labelled cases", anchor=False)
+    for (row, label), cell in pictures.grid(st.session_state.similar[1], 6):
+        with cell:
+            pictures.thumbnail(study, row, study.class_name(label))

@@ -1,0 +1,160 @@
+"""Plotly charts. Plotly reads some HTML in labels, so every name is escaped."""
+
+import html
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+SHADES = [[0, "#f2f8f9"], [0.5, "#63b4c0"], [1, "#0a4a54"]]
+MOST_NUMBERED = 12
+
+
+def heat_map(
+    shares: np.ndarray,
+    names: Sequence[str],
+    rows: str,
+    columns: str,
+    key: str,
+    numbers: np.ndarray | None = None,
+    height: int = 420,
+) -> None:
+    """Coloured by `shares`, and showing `numbers` if given."""
+    text = [
+        [f"{value:.0%}" if numbers is None else f"{value:,.0f}" for value in row]
+        for row in (shares if numbers is None else numbers)
+    ]
+    labels = [_label(name) for name in names]
+    trace = go.Heatmap(
+        z=shares,
+        x=labels,
+        y=labels,
+        text=text,
+        zmin=0,
+        zmax=1,
+        colorscale=SHADES,
+        showscale=len(names) > MOST_NUMBERED,
+        xgap=2,
+        ygap=2,
+        texttemplate="%{text}" if len(names) <= MOST_NUMBERED else None,
+        hovertemplate=f"{rows}: %{{y}}<br>{columns}: %{{x}}<br>%{{text}}<extra></extra>",
+    )
+    short = {
+        "type": "category",
+        "tickvals": labels,
+        "ticktext": [_label(name, 22) for name in names],
+        "showgrid": False,
+    }
+    _show(
+        [trace],
+        key,
+        max(height, 14 * len(names)),
+        {"title": columns, "tickangle": -35, **short},
+        {"title": rows, "autorange": "reversed", **short},
+    )
+
+
+def bars(
+    names: Sequence[str], series: Mapping[str, Sequence[float]], key: str, title: str = "", most: float | None = None
+) -> None:
+    traces = [
+        go.Bar(
+            y=[_label(n) for n in names],
+            x=list(values),
+            name=_label(name),
+            orientation="h",
+            texttemplate="%{x:.0%}",
+            textposition="outside",
+            cliponaxis=False,
+            hoverinfo="skip",
+        )
+        for name, values in series.items()
+    ]
+    top = most or 1.15 * max(0.01, *(max(values) for values in series.values()))
+    height = 70 + len(names) * (12 + 18 * len(series))
+    _show(
+        traces,
+        key,
+        height,
+        {"title": title, "tickformat": ".0%", "range": [0, top]},
+        {"type": "category", "autorange": "reversed"},
+    )
+
+
+def intervals(table: pd.DataFrame, key: str, title: str) -> None:
+    """Columns test, method, value, low and high."""
+    traces = [
+        go.Scatter(
+            y=[_label(test) for test in rows["test"]],
+            x=rows["value"],
+            name=_label(str(method)),
+            mode="markers",
+            orientation="h",
+            marker={"size": 10, "symbol": number % 5},
+            error_x={"array": rows["high"] - rows["value"], "arrayminus": rows["value"] - rows["low"], "width": 0},
+            hovertemplate="%{x:.1%}",
+        )
+        for number, (method, rows) in enumerate(table.groupby("method", sort=False))
+    ]
+    height = 110 + table["test"].nunique() * (22 + 14 * len(traces))
+    _show(
+        traces,
+        key,
+        height,
+        {"title": title, "tickformat": ".0%", "showgrid": True},
+        {"type": "category", "autorange": "reversed", "showgrid": False},
+    )
+
+
+def lines(x: Sequence[Any], series: Mapping[str, Sequence[float]], key: str, across: str, up: str) -> None:
+    x = [_label(value) if isinstance(value, str) else value for value in x]
+    traces = [
+        go.Scatter(x=x, y=list(y), name=name, mode="lines+markers", marker={"symbol": n, "size": 8})
+        for n, (name, y) in enumerate(series.items())
+    ]
+    _show(traces, key, 340, {"title": across}, {"title": up, "tickformat": ".0%", "range": [0, 1.02]})
+
+
+def reliability(curve: dict[str, Any], key: str) -> None:
+    ideal = go.Scatter(
+        x=[0, 1], y=[0, 1], mode="lines", name="Perfect", line={"dash": "dot", "color": "#8a8f94"}, hoverinfo="skip"
+    )
+    sizes = 6 + 18 * np.sqrt(np.array(curve["images"]) / max(curve["images"]))
+    found = go.Scatter(
+        x=curve["confidence"],
+        y=curve["right"],
+        text=curve["images"],
+        name="This model",
+        mode="lines+markers",
+        marker={"size": sizes},
+        hovertemplate="Said %{x:.0%}, right %{y:.0%} of %{text} images<extra></extra>",
+    )
+    axis = {"tickformat": ".0%", "range": [0, 1.03]}
+    _show(
+        [found, ideal],
+        key,
+        360,
+        {"title": "How sure it said it was", **axis},
+        {"title": "How often it was right", **axis},
+    )
+
+
+def _label(name: str, most: int = 200) -> str:
+    return html.escape(name if len(name) <= most else name[: most - 1] + "…", quote=False)
+
+
+def _show(traces: list[Any], key: str, height: int, across: dict[str, Any], up: dict[str, Any]) -> None:
+    fixed = {"automargin": True, "fixedrange": True}
+    layout = {
+        "height": height,
+        "xaxis": across | fixed,
+        "yaxis": up | fixed,
+        "margin": {"l": 0, "r": 20, "t": 10, "b": 0},
+        "scattermode": "group",
+        "showlegend": len(traces) > 1,
+        "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+    }
+    st.plotly_chart(go.Figure(traces, layout), key=key, config={"displayModeBar": False})

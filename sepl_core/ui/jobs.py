@@ -1,0 +1,82 @@
+"""Background jobs on screen: progress, cancel, resume."""
+
+from typing import Any
+
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.ui import selection
+from sepl_core.ui.text import page, plain
+from sepl_core.workspace import jobs
+from sepl_core.workspace.jobs import Job
+
+
+def launch(kind: str, title: str, request: dict[str, Any]) -> None:
+    """A second click on the button must not start a second job."""
+    if not any(job.state == "running" and (job.kind, job.title) == (kind, title) for job in jobs.all_jobs()):
+        start(jobs.create(kind, title, request))
+    st.rerun()
+
+
+def start(job: Job) -> None:
+    job.start()
+    st.session_state.awaited = job.id
+
+
+def panel(*kinds: str) -> bool:
+    """Show the jobs of these kinds, and say whether any is running."""
+    running = any(job.state == "running" for job in _of(kinds))
+    st.fragment(_cards, run_every=1 if running else None)(kinds, running)
+    return running
+
+
+def _of(kinds: tuple[str, ...]) -> list[Job]:
+    return [job for job in jobs.all_jobs() if job.kind in kinds]
+
+
+def _cards(kinds: tuple[str, ...], was_running: bool) -> None:
+    found = _of(kinds)
+    for job in found:
+        if job.state == "done" and st.session_state.get("awaited") == job.id:
+            _open(job)
+    if was_running != any(job.state == "running" for job in found):
+        st.rerun()
+    for job in found:
+        with st.container(border=True):
+            st.markdown(f"**{plain(job.title)}**")
+            (_running if job.state == "running" else _ended)(job)
+
+
+def _running(job: Job) -> None:
+    left = f" · about {wording.duration(job.seconds_left)} left in this step" if job.seconds_left else ""
+    share = job.done / job.total if job.total else 0.0
+    st.progress(min(share, 1.0), plain(job.stage + (f" · {share:.0%}" if job.total else "") + left))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button("Cancel", f"cancel {job.id}", on_click=job.cancel, disabled=(job.folder / "cancel").exists())
+        st.caption("You can leave this page or close the tab. The work goes on.")
+
+
+def _ended(job: Job) -> None:
+    if job.state == "failed":
+        st.error(plain(job.message), icon=":material/error:", title="Failed")
+    else:
+        st.write("Finished." if job.state == "done" else "Cancelled.")
+    with st.container(horizontal=True):
+        if job.state == "done":
+            if st.button("Open", f"open {job.id}", type="primary"):
+                _open(job)
+        elif not job.request.get("uploaded") and st.button("Resume", f"resume {job.id}", type="primary"):
+            start(job)
+            st.rerun()
+        if st.button("Dismiss", f"dismiss {job.id}"):
+            job.dismiss()
+            st.rerun()
+
+
+def _open(job: Job) -> None:
+    job.dismiss()
+    if job.kind in ("train", "demo"):
+        selection.choose(job.request["study"], job.message)
+        st.switch_page(page("results"))
+    selection.choose(job.message)
+    st.switch_page(page("data"), query_params={})

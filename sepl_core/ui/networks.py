@@ -1,0 +1,63 @@
+"""Loaded models, shared by all sessions. Importing this loads torch, so screens do it last and only when needed."""
+
+import threading
+from functools import lru_cache
+
+import numpy as np
+import streamlit as st
+
+from sepl_core.data.decode import network_input
+from sepl_core.diagnose import explain, models
+from sepl_core.diagnose.diagnoser import Diagnoser
+from sepl_core.diagnose.similar import Library
+from sepl_core.features.pooling import SIDE
+from sepl_core.progress import Progress
+from sepl_core.ui.text import plain
+from sepl_core.workspace.runs import Run
+from sepl_core.workspace.studies import Study, fingerprint
+
+KEPT = 3
+_loaded: dict[Run | None, Diagnoser] = {}
+_lock = threading.Lock()
+
+
+class Bar:
+    """A progress bar that appears when there is progress to show."""
+
+    def __init__(self) -> None:
+        self.slot, self.shown = st.empty(), ("", -1)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if (now := (stage, 100 * done // total if total else 0)) != self.shown:
+            self.shown = now
+            self.slot.progress(min(now[1], 100), plain(stage))
+
+
+def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:
+    with _lock:
+        _loaded[run] = _loaded.pop(run, None) or Diagnoser(models.load(run), progress)
+        if len(_loaded) > KEPT:
+            del _loaded[next(iter(_loaded))]
+        return _loaded[run]
+
+
+@lru_cache(maxsize=1)
+def warm_up(model: Diagnoser) -> None:
+    """Get ready while the user is still choosing a file."""
+    blank = np.zeros((SIDE, SIDE, 3), np.uint8)
+    for encoder in model.encoders:
+        next(encoder.run([lambda: blank]))
+    explain.maps(model, blank, 0)
+
+
+def maps(model: Diagnoser, data: bytes, target: int) -> explain.Maps:
+    """The latest is kept with the session, so that moving a slider does not run the network again."""
+    key = (model, fingerprint(data), target)
+    if st.session_state.get("maps", (None,))[0] != key:
+        st.session_state.maps = key, explain.maps(model, network_input(data, SIDE), target)
+    return st.session_state.maps[1]
+
+
+@lru_cache(maxsize=2)
+def library(run: Run, study: Study) -> Library:
+    return Library(run, study)

@@ -1,0 +1,63 @@
+"""Images on screen. They are always drawn from decoded pixels, so no file's metadata reaches the browser."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TypeVar
+
+import streamlit as st
+from PIL import Image, ImageOps
+from streamlit.delta_generator import DeltaGenerator
+
+from sepl_core.data import dicom
+from sepl_core.data.decode import decode, encode
+from sepl_core.errors import SeplError
+from sepl_core.ui.text import plain
+from sepl_core.workspace.studies import Study
+
+T = TypeVar("T")
+LARGE = 720
+SMALL = 220
+
+
+def large(data: bytes, window: dicom.Window | None = None) -> Image.Image:
+    return ImageOps.contain(decode(data, LARGE, window), (LARGE, LARGE))
+
+
+def show(image: Image.Image, alt: str, caption: str | None = None, height: int | None = None) -> None:
+    """`height` keeps a tall image from pushing the rest of the screen out of sight."""
+    width = round(height * image.width / image.height) if height else None
+    st.image(
+        encode(image, quality=92),
+        caption and plain(caption),
+        max(width, 1) if width else "stretch",
+        output_format="JPEG",
+        alt=alt,
+    )
+
+
+def thumbnail(study: Study, row: int, caption: str | None = None) -> None:
+    try:
+        st.image(
+            _thumbnail(study, row),
+            caption and plain(caption),
+            "stretch",
+            output_format="JPEG",
+            alt="An image of the study",
+        )
+    except SeplError:
+        st.caption(":material/broken_image: The file has moved or changed.")
+
+
+def grid(items: Sequence[T], across: int) -> Iterator[tuple[T, DeltaGenerator]]:
+    for start in range(0, len(items), across):
+        yield from zip(items[start : start + across], st.columns(across), strict=False)
+
+
+def paged(count: int, size: int, key: str) -> slice:
+    number = st.pagination(-(-count // size), key=f"{key} {count}") if count > size else 1
+    return slice((number - 1) * size, number * size)
+
+
+@lru_cache(maxsize=600)
+def _thumbnail(study: Study, row: int) -> bytes:
+    return encode(ImageOps.fit(decode(study.read(row), SMALL), (SMALL, SMALL), Image.Resampling.BILINEAR), quality=88)

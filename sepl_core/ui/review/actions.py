@@ -1,0 +1,63 @@
+"""Buttons that write to the log. They act in callbacks, so a decision is on disk before the next case is drawn."""
+
+import time
+from collections.abc import Callable
+from functools import lru_cache
+
+import streamlit as st
+
+from sepl_core.review.deciding import Hand
+from sepl_core.review.desk import Desk
+from sepl_core.workspace import files
+from sepl_core.workspace.runs import Run
+from sepl_core.workspace.studies import Study
+
+DOUBLE_PRESS_SECONDS = 0.45
+
+
+@lru_cache(maxsize=4)
+def desk_for(run: Run, study: Study) -> Desk:
+    return Desk(run, study)
+
+
+def press() -> str:
+    """Names what is on screen now. It changes with every decision."""
+    return st.session_state.setdefault("press", files.new_id())
+
+
+def button(
+    label: str,
+    hand: Hand,
+    act: Callable[[], object],
+    shortcut: str | None = None,
+    done: str = "",
+    primary: bool = False,
+    disabled: bool = False,
+    stretch: bool = True,
+) -> None:
+    """`act` is bound to the image that was drawn with the button, so a late press can never reach another image."""
+    name = shortcut or label
+
+    def pressed() -> None:
+        last, when = st.session_state.get("last_press", ("", 0.0))
+        st.session_state.last_press = name, time.monotonic()
+        # The second half of a double press may arrive after the next case is drawn, which nobody has seen yet.
+        if hand.press == press() and (name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS):
+            act()
+            moved_on(done)
+
+    st.button(
+        label,
+        f"{name} {hand.press}",
+        on_click=pressed,
+        shortcut=shortcut,
+        type="primary" if primary else "secondary",
+        width="stretch" if stretch else "content",
+        disabled=disabled,
+    )
+
+
+def moved_on(done: str, keep_case: bool = False) -> None:
+    st.session_state.press, st.session_state.done = files.new_id(), done
+    if not keep_case:
+        st.session_state.pop("pinned", None)

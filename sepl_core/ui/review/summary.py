@@ -1,0 +1,86 @@
+"""How far the review has come, who agrees with whom, and what to do with the corrections."""
+
+from dataclasses import asdict
+
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.review import export
+from sepl_core.review.desk import Desk
+from sepl_core.review.state import Verdicts
+from sepl_core.review.tally import RECENT, Tally, agreement, tally
+from sepl_core.ui import jobs, manage
+from sepl_core.workspace import runs
+
+WORTHWHILE = 0.1
+
+
+def line(count: Tally) -> str:
+    recent = f" · {sum(count.recent)} in the last {len(count.recent)}" if count.recent else ""
+    return f"{wording.counted(count.errors, 'wrong label')} found{recent} · about {count.remaining:,.0f} left"
+
+
+def show(desk: Desk, verdicts: Verdicts) -> None:
+    count = tally(desk, verdicts)
+    rate = sum(count.recent) / len(count.recent) if count.recent else None
+    tiles = {
+        "Reviewed": f"{count.reviewed:,}",
+        "Wrong labels found": f"{count.errors:,}",
+        "Recent hit rate": wording.percent(rate),
+        "Probably left": f"{count.remaining:,.0f}",
+    }
+    for (title, value), cell in zip(tiles.items(), st.columns(4), strict=True):
+        cell.metric(title, value, border=True)
+    if rate is not None and len(count.recent) == RECENT:
+        advice = (
+            "More looks will find few more: this is a good place to stop."
+            if rate <= WORTHWHILE
+            else "It is worth going on."
+        )
+        st.info(f"{sum(count.recent)} of the last {RECENT} labels were wrong. {advice}")
+
+    left, right = st.columns(2, border=True)
+    with left:
+        st.subheader(
+            "Agreement",
+            anchor=False,
+            help="Krippendorff's alpha: 1 is perfect agreement and 0 is chance. Above 0.8 is good.",
+        )
+        found = {
+            "Reviewers": agreement(a.values() for a in verdicts.answers.values()),
+            "The table's readers": agreement(desk.readers.to_numpy().tolist()),
+        }
+        for who, (alpha, items) in found.items():
+            if items:
+                st.write(
+                    f"{who}: **{'full agreement' if alpha is None else f'{alpha:.2f}'}** on {wording.counted(items, 'image')} read more than once."
+                )
+        if not any(items for _, items in found.values()):
+            st.write("No image has been read twice yet. A colleague can choose “Second reading” under Filters.")
+        if verdicts.disputed:
+            st.write(f"Waiting in the queue “Readers disagree”: {wording.counted(len(verdicts.disputed), 'image')}.")
+    with right:
+        st.subheader("Retrain", anchor=False)
+        st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
+        if st.button(
+            "Retrain with corrections",
+            type="primary",
+            disabled=not (verdicts.labels or verdicts.excluded or verdicts.same),
+        ):
+            name = runs.unused_name(f"{desk.run.record.name.partition(', corrected')[0][:80]}, corrected")
+            jobs.launch(
+                "train",
+                f"Training {name}",
+                {"study": desk.study.id, "name": name, "settings": asdict(desk.run.settings), "parent": desk.run.id},
+            )
+    st.subheader("Export", anchor=False)
+    if desk.experiment:
+        st.caption("Decisions about flipped labels stay with the experiment. They never change the exported labels.")
+    manage.export_buttons(desk.study)
+    if len(log := export.log_table(desk.study)):
+        st.dataframe(
+            log[::-1][:200]
+            .drop(columns=["batch", "undoes"])
+            .rename(columns=lambda c: c.replace("_", " ").capitalize()),
+            hide_index=True,
+        )

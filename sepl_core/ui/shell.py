@@ -1,0 +1,58 @@
+"""The frame round every screen."""
+
+import logging
+
+import streamlit as st
+
+from sepl_core.errors import plain_message
+from sepl_core.ui import access
+from sepl_core.ui.text import page, plain
+from sepl_core.workspace import files
+
+PAGES = {
+    "home": "home",
+    "data": "photo_library",
+    "train": "model_training",
+    "results": "monitoring",
+    "inspect": "layers",
+    "review": "rule",
+    "diagnose": "stethoscope",
+    "compare": "compare_arrows",
+}
+
+
+def run() -> None:
+    icon = str(files.packaged("assets", "icon.svg"))
+    st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=220)
+    st.logo(str(files.packaged("assets", "logo.svg")), size="large", icon_image=icon)
+    refusal = access.refusal()
+    pages = [
+        st.Page(page(name), title=name.title(), icon=f":material/{symbol}:", default=name == "home")
+        for name, symbol in PAGES.items()
+    ]
+    current = st.navigation(pages, position="hidden" if refusal else "sidebar", expanded=True)
+    if refusal:
+        st.title("SEPL")
+        st.info(refusal, icon=":material/lock:")
+        if access.is_shared() and not st.user.get("is_logged_in"):
+            st.button("Sign in", type="primary", on_click=st.login)
+    else:
+        from sepl_core.ui import selection  # only a visitor who is let in loads the workspace
+
+        selection.sidebar(
+            with_study=current.title not in ("Diagnose",), with_run=current.title in ("Results", "Inspect", "Review")
+        )
+    if access.is_shared() and st.user.get("is_logged_in"):
+        (st if refusal else st.sidebar).button(
+            "Sign out", on_click=st.logout, icon=":material/logout:", type="tertiary"
+        )
+    if not refusal:
+        current.run()
+
+
+def show_error(error: Exception) -> bool:
+    if (message := plain_message(error)) is None:
+        logging.getLogger("sepl").error("Unexpected error", exc_info=error)
+        message = "Something went wrong inside SEPL. Your work is safe; reload the page to go on."
+    st.error(plain(message), icon=":material/error:")
+    return True

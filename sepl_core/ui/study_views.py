@@ -1,0 +1,159 @@
+"""The parts of the Data screen for a study that exists."""
+
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from sepl_core import spreadsheet, wording
+from sepl_core.data import columns, setups
+from sepl_core.errors import SeplError
+from sepl_core.importing import derived
+from sepl_core.ui import manage, pictures, selection
+from sepl_core.ui.text import go, guarded, plain
+from sepl_core.workspace import files
+from sepl_core.workspace.studies import Study
+
+GALLERY = 24
+NONE = "(none)"
+
+
+def overview(study: Study) -> None:
+    images = study.images
+    counts = _counts(study)
+    figures = {"Images": len(images), "Classes": len(study.info.classes), "Domains": max(1, len(study.domains))}
+    for (title, count), cell in zip(
+        (figures | {"Lesions or patients": len(set(images["group"].unique()) - {""})}).items(),
+        st.columns(4),
+        strict=True,
+    ):
+        cell.metric(title, f"{count:,}" if count else "–", border=True)
+    st.dataframe(counts.style.format("{:,}"), height=min(36 * len(counts) + 38, 520), alt="Images by class and domain")
+    for note in study.info.notes:
+        st.info(plain(note), icon=":material/info:")
+    if study.info.readers:
+        st.info(plain(f"Labels were merged from the readers {', '.join(study.info.readers)}."), icon=":material/group:")
+    with st.container(horizontal=True):
+        go("Train a model", "train")
+        with st.popover("Change the domains"):
+            _domains(study)
+        with st.popover("Mark serious classes"):
+            _serious(study)
+        if (setup := setups.available(images, study.table)) and not study.info.setup:
+            hint = "Makes a second study with the images, classes and domains of the paper's experiment."
+            if st.button(f"Use the paper's {setup} set-up", help=hint):
+                with guarded():
+                    selection.choose(derived.paper_setup(study, setup).id)
+                    st.rerun()
+    if problems := study.source_problems(most=1):
+        st.error(
+            plain(f"{problems[0]} Import the study again under the same name; its decisions are kept."),
+            icon=":material/folder_off:",
+        )
+
+
+def gallery(study: Study) -> None:
+    images, (left, middle, right) = study.images, st.columns(3)
+    label = left.selectbox("Class", study.info.classes, None, study.class_name, placeholder="All classes")
+    domain = middle.selectbox("Domain", study.domains, None, placeholder="All domains")
+    search = right.text_input("Image name", placeholder="Search")
+    wanted = images["image_id"].str.contains(search.strip(), case=False, regex=False)
+    rows = np.flatnonzero(
+        wanted & ((images["label"] == label) | (label is None)) & ((images["domain"] == domain) | (domain is None))
+    )
+    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
+        st.caption(wording.counted(len(rows), "image"))
+        shown = rows[pictures.paged(len(rows), GALLERY, "gallery")]
+    for row, cell in pictures.grid(shown.tolist(), 6):
+        with cell:
+            pictures.thumbnail(
+                study, row, f"{study.class_name(images['label'][row]) or 'No label'} · {images['image_id'][row]}"
+            )
+
+
+def left_out(study: Study) -> None:
+    if study.left_out.empty:
+        st.success("Nothing was left out: every row and every image came in.", icon=":material/check_circle:")
+        return
+    table = study.left_out[["row", "image", "reason"]].rename(columns=str.title)
+    st.write(
+        f"{wording.counted(len(table), 'row')} could not be imported. Mend them and import again under the same name."
+    )
+    st.dataframe(table, hide_index=True)
+    st.download_button(
+        "Download this list", lambda: spreadsheet.to_csv(table, bom=True), "left-out.csv", icon=":material/download:"
+    )
+
+
+def housekeeping(study: Study) -> None:
+    description = st.text_input(
+        "What kind of image is this?",
+        study.info.description,
+        200,
+        placeholder="such as dermoscopy images of the face",
+        help="Later runs say this when they meet an unfamiliar image.",
+        key=f"description {study.id}",
+    )
+    if description != study.info.description:
+        study.info.description = description
+        study.save_info()
+    st.subheader("Export", anchor=False)
+    manage.export_buttons(study)
+    st.subheader("This study", anchor=False)
+    st.caption(
+        f"It takes {wording.size(files.size_on_disk(study.folder))} on disk, not counting its runs or your own image files."
+    )
+    with st.container(horizontal=True):
+        if st.button("Rename", icon=":material/edit:"):
+            manage.rename(study, study.info.name)
+        if st.button("Delete", icon=":material/delete:"):
+            manage.delete_study(study)
+
+
+@lru_cache(maxsize=4)
+def _counts(study: Study) -> pd.DataFrame:
+    images = study.images
+    counts = images.groupby(["label", "domain"]).size().unstack(fill_value=0)
+    counts = counts[[domain for domain in [*study.domains, ""] if domain in counts]]
+    counts = counts.rename(
+        index=lambda label: study.class_name(label) or "No label",
+        columns={"": "No domain" if study.domains else "Images"},
+    )
+    if len(counts.columns) > 1:
+        counts["All domains"] = counts.sum(axis=1)
+    return counts.rename_axis(index="Class", columns=None)
+
+
+def _domains(study: Study) -> None:
+    options = [
+        NONE,
+        *(
+            column
+            for column in study.table.columns
+            if column not in (study.info.roles["image"], study.info.roles["label"])
+        ),
+    ]
+    now = study.info.roles["domain"]
+    column = st.selectbox("Split by", options, options.index(now) if now in options else 0, key=f"split {study.id}")
+    text = ""
+    if column != NONE and columns.numbers(study.table[column][:500]).count():
+        usual = " ".join(f"{cut:g}" for cut in study.info.cuts) if column == now else ""
+        text = st.text_input("Cut after these values", usual, placeholder="Empty for four equal parts")
+    if st.button("Apply", type="primary", key="apply domains"):
+        with guarded():
+            cuts = columns.numbers(pd.Series(text.replace(";", " ").replace(", ", " ").split(), dtype=str))
+            if cuts.isna().any():
+                raise SeplError("Give the cuts as numbers with spaces between them, such as 40 50 65.")
+            derived.split_by(study, "" if column == NONE else column, cuts.tolist())
+            st.rerun()
+
+
+def _serious(study: Study) -> None:
+    st.caption("Models trained from now on flag an image for attention when one of these cannot be ruled out.")
+    chosen = st.multiselect(
+        "Serious classes", study.info.classes, study.info.serious, study.class_name, key=f"serious {study.id}"
+    )
+    if chosen != study.info.serious:
+        study.info.serious = chosen
+        study.save_info()

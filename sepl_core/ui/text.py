@@ -1,0 +1,62 @@
+"""Headings, messages and empty states, with users' text kept as text."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+import streamlit as st
+
+from sepl_core.errors import plain_message
+from sepl_core.workspace import files
+
+# Even when escaped, these become links, emoji or arrows. An invisible joiner after them prevents it.
+LIVE = re.compile(r"(:(?=[\w/+-])|www(?=\.)|@|-(?=[->])|<(?=[-=])|[>~](?==))", re.IGNORECASE)
+
+
+def plain(text: object) -> str:
+    """For anything that Streamlit would read as Markdown."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", LIVE.sub("\\1\u2060", " ".join(str(text).split())))
+
+
+def page(name: str) -> str:
+    return str(files.packaged("pages", f"{name}.py"))
+
+
+def heading(title: str, purpose: str) -> None:
+    with st.container(gap=None):
+        st.title(title, anchor=False)
+        st.caption(purpose)
+
+
+def go(label: str, target: str, primary: bool = True, key: str | None = None, **query: str) -> None:
+    if st.button(
+        label, key, type="primary" if primary else "secondary", icon=":material/arrow_forward:", icon_position="right"
+    ):
+        st.switch_page(page(target), query_params=query)
+
+
+def empty(message: str, label: str, target: str) -> NoReturn:
+    with st.container(border=True):
+        st.write(message)
+        go(label, target)
+    st.stop()
+
+
+def views(options: list[str], key: str = "view") -> str:
+    """Like tabs, but only the chosen one is computed, and a reload keeps it."""
+    chosen = st.segmented_control(
+        "View", options, default=options[0], required=True, key=key, bind="query-params", label_visibility="collapsed"
+    )
+    return chosen or options[0]
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Show a user's mistake in place, and carry on with the rest of the page."""
+    try:
+        yield
+    except Exception as error:
+        if (message := plain_message(error)) is None:
+            raise
+        st.error(plain(message), icon=":material/error:")
