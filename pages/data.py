@@ -13,9 +13,7 @@ if study is None or task:
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         st.header(f"Add images to {plain(adding.info.name)}" if adding else "New study", anchor=False, width="content")
         if study:
-            st.button(
-                "Back", icon=":material/arrow_back:", type="tertiary", on_click=st.query_params.pop, args=("task", None)
-            )
+            st.button("Back", icon=":material/arrow_back:", type="tertiary", on_click=st.query_params.clear)
     import_form.form(adding)
     st.stop()
 

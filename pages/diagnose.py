@@ -8,7 +8,7 @@ from sepl_core.ui.text import guarded, heading, plain
 
 heading("Diagnose", wording.NOT_A_DEVICE)
 runs = {run.id: run for run in selection.all_runs()}
-names = {"": "Starter model (dermoscopy)"} | {
+names = {"": "Starter model"} | {
     key: run.record.name + " (flipped labels)" * bool(run.settings.flip) for key, run in runs.items()
 }
 wanted = st.session_state.get("model", st.query_params.get("model", ""))
@@ -58,7 +58,8 @@ if not uploads:
     st.session_state.pop("answers", None)
     with intro.container(border=True):
         st.markdown(
-            f"**{plain(model.record.name)}** knows {plain(model.record.description or f'the images of {model.record.study_name}')}."
+            f"**{plain(model.record.name)}** knows "
+            f"{plain(model.record.description or f'the images of {model.record.study_name}')}."
         )
         st.markdown("\n".join(f"- {plain(line)}" for line in wording.limits(model.record)))
     networks.warm_up(model)
@@ -86,7 +87,7 @@ else:
         hide_index=True,
         on_select="rerun",
         selection_mode="single-row-required",
-        height=min(35 * len(table) + 38, 250),
+        height=250 if len(table) > 6 else "auto",
         key=f"table {hash(repr(key))}",
     )
     with st.container(horizontal=True, vertical_alignment="center"):

@@ -9,7 +9,8 @@ from sepl_core.workspace import files
 
 heading(
     "SEPL",
-    "Learn from medical images whose labels hold mistakes, find those mistakes, and get a second opinion on a new image.",
+    "Learn from medical images whose labels hold mistakes, find those mistakes, "
+    "and get a second opinion on a new image.",
 )
 busy = jobs.panel("demo", "import", "download", "train")
 studies, runs = selection.all_studies(), selection.all_runs()

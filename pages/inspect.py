@@ -27,7 +27,8 @@ if view == "Who counts":
 
 if view == "Typical mistakes":
     st.write(
-        "Read along a row: of the images that truly are this class, the share that the layer calls each class; so a dark diagonal marks a layer to trust. These are the Dawid-Skene matrices."
+        "Read along a row: of the images that truly are this class, the share that the layer calls each class; "
+        "so a dark diagonal marks a layer to trust. These are the Dawid-Skene matrices."
     )
     for member, cell in pictures.grid(record.members, 2):
         with cell.container(border=True):
@@ -86,7 +87,8 @@ with about:
     given = record.names[scores.truth[place]] if scores.truth[place] >= 0 else "none"
     st.markdown(f"Label: **{plain(given)}**  \nThe model's answer: **{plain(record.class_name(answer))}**")
     st.caption(
-        "Yellow marks what speaks for the chosen class (Grad-CAM). Every map uses the full range of colour, so judge a layer by how often it is right."
+        "Yellow marks what speaks for the chosen class (Grad-CAM). Every map uses the full range of colour, "
+        "so judge a layer by how often it is right."
     )
     opacity = st.slider("Strength of the maps", 0, 100, 55, 5, "%d%%") / 100
 with st.spinner("Drawing the maps"):

@@ -3,12 +3,13 @@ import streamlit as st
 from sepl_core import compare, spreadsheet, wording
 from sepl_core.diagnose import reports
 from sepl_core.review import suspects
-from sepl_core.ui import result_views, selection
+from sepl_core.ui import jobs, result_views, selection
 from sepl_core.ui.text import go, heading, plain, views
 
 heading("Results", "How well does it do on images it never saw, and for whom does it do worse?")
 study, run = selection.need_run()
 record = run.record
+jobs.forget(record.job)
 
 
 def exported() -> bytes:
@@ -73,6 +74,7 @@ for note in record.notes:
     st.caption(f":material/info: {plain(note)}")
 st.caption(
     plain(
-        f"{run.settings.method_name.capitalize()}, trained in about {wording.duration(record.seconds)} on {record.device}."
+        f"{run.settings.method_name.capitalize()}, "
+        f"trained in about {wording.duration(record.seconds)} on {record.device}."
     )
 )

@@ -13,7 +13,6 @@ heading(
     "Review", "Which labels should I look at, and what do I decide? Your files and original labels are never changed."
 )
 study, run = selection.need_run()
-jobs.panel("train")
 
 reviewer = (
     access.signed_in_name()
@@ -64,6 +63,7 @@ with filter_slot:
         for title, key in (("Label", "label"), ("Suggested class", "suggested"))
     )
 if view == "Progress":
+    jobs.panel("train")
     summary.show(desk, verdicts)
     st.stop()
 
@@ -74,7 +74,7 @@ hand = Hand(desk, reviewer, actions.press(), "blind" if blind else "adjudication
 with undo_slot:
     actions.button("Undo", hand, hand.undo, "Z", "Undone.", disabled=not (verdicts.live["reviewer"] == reviewer).any())
 notes = [
-    f"{wording.counted(len(queue), 'case')} in this queue",
+    f"{wording.counted(len(queue), 'case')}, the most doubtful first",
     "" if blind else summary.line(tally(desk, verdicts)),
     "your decision here settles the disagreement" if adjudicating else "",
 ]

@@ -48,7 +48,10 @@ with st.expander("Advanced"):
             "Network",
             known,
             accept_new_options=True,
-            help="Any timm name. For your own checkpoint, its architecture; torchvision's are written torchvision:resnet50.",
+            help=(
+                "Any timm name. For your own checkpoint, its architecture; "
+                "torchvision's are written torchvision:resnet50."
+            ),
         )
         source = st.radio("Weights", NETWORKS)
         if source == NETWORKS[2]:

@@ -1,5 +1,6 @@
 """Everything that a user can choose about a run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sepl_core.errors import SeplError
@@ -52,11 +53,22 @@ class Settings:
     weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
-        choices = {"preset": PRESETS, "aggregator": AGGREGATORS, "train_aggregator": AGGREGATORS, "depth": STEPS}
+        choices: dict[str, Collection[str]] = {
+            "preset": PRESETS,
+            "aggregator": AGGREGATORS,
+            "train_aggregator": AGGREGATORS,
+            "depth": STEPS,
+        }
         for name, allowed in (choices | ({"learner": LEARNERS} if self.learner else {})).items():
             if getattr(self, name) not in allowed:
                 raise SeplError(f'The {name} is one of {", ".join(allowed)}, not "{getattr(self, name)}".')
-        ranges = {"flip": (0, 0.9), "gamma": (0, 0.9), "rounds": (0, 50), "voters": (1, 7), "blocks": (1, 12)}
+        ranges: dict[str, tuple[float, float]] = {
+            "flip": (0, 0.9),
+            "gamma": (0, 0.9),
+            "rounds": (0, 50),
+            "voters": (1, 7),
+            "blocks": (1, 12),
+        }
         ranges |= {"steps": (1, 1_000_000), "learning_rate": (1e-8, 1), "weight_decay": (0, 1)}
         for name, (low, high) in ranges.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:

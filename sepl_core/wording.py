@@ -60,7 +60,8 @@ def attention(diagnoser: "Diagnoser", answer: "Answer") -> tuple[str, str] | Non
     if named := [diagnoser.names[index] for index in answer.plausible if serious[index]]:
         return (
             "Needs attention",
-            f"{listed(named)} {'cannot be ruled out' if not serious[answer.named] or len(named) > 1 else 'is the best match'}. {odds}",
+            f"{listed(named)} "
+            f"{'cannot be ruled out' if not serious[answer.named] or len(named) > 1 else 'is the best match'}. {odds}",
         )
     return "Needs attention", f"{odds} No single one stands out, but together they are too likely to dismiss."
 
@@ -117,5 +118,5 @@ def limits(record: Record) -> list[str]:
         *(["Trained on synthetic drawings. It knows nothing about real patients."] if record.synthetic else []),
         *record.limits,
         f"It can only choose among: {known}.",
-        "Results on other clinics, cameras and populations may be worse than those measured.",
+        "On other clinics, cameras and populations it is usually less accurate, and surer than it should be.",
     ]

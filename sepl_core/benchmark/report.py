@@ -19,7 +19,7 @@ def with_published(protocol: str, rows: list[dict[str, Any]]) -> list[dict[str, 
     for learner, mean in known.learners.items():
         if learner in ("erm", "erm++") or any(row["method"] == f"{LEARNERS[learner]} alone" for row in ours):
             means[f"{LEARNERS[learner]} alone"] = mean
-    published = [
+    published: list[dict[str, Any]] = [
         {**ours[0], "method": f"published: {name}", "domains": {}, "mean": mean, "error": None}
         for name, mean in means.items()
         if mean

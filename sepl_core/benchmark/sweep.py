@@ -38,7 +38,7 @@ class Sweep:
 def run(
     sweep: Sweep, scheduler: str | None = None, fresh: bool = False, progress: Progress = silent
 ) -> list[dict[str, Any]]:
-    """One row for each flip rate, method and figure: its value by domain, and its mean and standard error over seeds."""
+    """One row for each flip rate, method and figure: by domain, and the mean and standard error over seeds."""
     trials = plan(sweep, progress)
     best: dict[Any, tuple[Trial, Result]] = {}
     for trial, result in zip(trials, run_all(trials, scheduler, fresh, progress), strict=True):

@@ -86,4 +86,6 @@ def _on_cluster(trials: list[Trial], scheduler: str) -> Iterator[tuple[Trial, Re
 def _trainer(protocol: str, path: str, _content: str, settings: Settings, look_alike: bool) -> Trainer:
     """Consecutive trials share their features."""
     study = protocols.study_for(protocol, Path(path), silent)
-    return Trainer(protocols.dataset(protocol, study, settings.seed, settings.flip, look_alike), settings)
+    return Trainer(
+        protocols.dataset(protocol, study, settings.seed, settings.flip, look_alike), settings, diagnostics=False
+    )

@@ -115,7 +115,8 @@ def list_command(options: Namespace) -> None:
     say(f"Workspace: {files.home()}")
     for study in studies.all_studies():
         say(
-            f"study  {study.info.name}: {counted(study.info.count, 'image')}, {wording.size(files.size_on_disk(study.folder))}"
+            f"study  {study.info.name}: {counted(study.info.count, 'image')}, "
+            f"{wording.size(files.size_on_disk(study.folder))}"
         )
     for run in runs.all_runs():
         about = filter(
@@ -135,7 +136,8 @@ def delete_command(options: Namespace) -> None:
     study = studies.find(options.name)
     if (count := len(decisions.read(study))) and not options.with_decisions:
         raise SeplError(
-            f"The study has {counted(count, 'decision')}. Save them with export-labels and export-log, then add --with-decisions."
+            f"The study has {counted(count, 'decision')}. Save them with export-labels and export-log, "
+            "then add --with-decisions."
         )
     runs.delete_study(study)
 
@@ -154,9 +156,8 @@ def benchmark_command(options: Namespace) -> None:
         check_out(options.json)
     if options.seeds < 1 or options.search < 1:
         raise SeplError("--seeds and --search must be at least 1.")
-    learners = [
-        name for choice in options.learners for name in {"all": list(LEARNERS), "none": [None]}.get(choice, [choice])
-    ]
+    learners = [None if name == "none" else name for name in options.learners if name != "all"]
+    learners += [name for name in LEARNERS if "all" in options.learners and name not in learners]
     presets = options.presets or ["paper" if options.suite == "sensitivity" else "standard"]
     plan = sweep.Sweep(
         options.protocol,

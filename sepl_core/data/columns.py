@@ -11,7 +11,9 @@ from sepl_core.errors import SeplError
 
 # Within each role, earlier names win.
 NAMES = {
-    "image": "image imageid isicid imagepath imagename imagefile filename filepath file path imgid img photo picture id",
+    "image": (
+        "image imageid isicid imagepath imagename imagefile filename filepath file path imgid img photo picture id"
+    ),
     "label": "label dx diagnosis3 diagnosis diagnostic class classname category labels target finding diagnose",
     "domain": "domain clinic hospital centre center institution dataset site scanner device source",
     "group": "group groupid lesionid lesion patientid patient subjectid subject caseid case mrn",

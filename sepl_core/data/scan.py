@@ -90,7 +90,10 @@ def _from_tables(
             if Path(source.name).suffix.lower() not in ("", ".txt") and len(tables) == 1:
                 raise
             continue  # licences and read-me files
-        for frame in read_tables(source) if wanted else []:
+        frames = read_tables(source) if wanted else []
+        if explicit and not frames:
+            raise SeplError(f"{source.name} has no rows under its header.")
+        for frame in frames:
             if column := finder.image_column(frame, source, chosen.image):
                 sheets.append((source, frame, column))
     if not sheets:
@@ -103,7 +106,7 @@ def _from_tables(
     labelled = [sheet for sheet in sheets if _has_labels(sheet[1], chosen)] or sheets[:1]
     first, _, image = labelled[0]
     domain = next(iter(columns.named(labelled[0][1], "domain")), None)
-    parts, files, listed = [], [], set[tuple[str, str]]()
+    parts, files, listed = list[pd.DataFrame](), [], set[tuple[str, str]]()
     for source, frame, column in labelled:
         frame = frame.rename(columns={column: image})
         if any(frame.to_numpy().tolist() == part.to_numpy().tolist() for part in parts):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import charset_normalizer
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from sepl_core.data import columns, limits
 from sepl_core.data.sources import IMAGE_SUFFIXES, Source
@@ -39,11 +39,19 @@ def _sheets(data: bytes) -> list[Iterable[list[str]]]:
     if data.startswith(b"PK"):
         unpacked = sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(data)).infolist())
         limits.check(unpacked, 5 * limits.TABLE_BYTES, "unpacked bytes")
+    merged = b"opendocument" not in data[:100]  # calamine reads merged cells in Excel formats only
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    return [
-        ([str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row] for row in rows)
-        for rows in (book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names)
-    ]
+    return [_cells(book.get_sheet_by_name(name, load_merged_cells=merged), merged) for name in book.sheet_names]
+
+
+def _cells(sheet: CalamineSheet, merged: bool) -> list[list[str]]:
+    """A cell that is merged down several rows, as patients often are, counts for each of them."""
+    limits.check(sheet.total_height * sheet.total_width, limits.TABLE_BYTES // 4, "cells")
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, right) in (merged and sheet.merged_cell_ranges) or []:
+        for row in rows[top + 1 : bottom + 1] if column == right else []:
+            row[column : column + 1] = rows[top][column : column + 1]
+    return [[str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row] for row in rows]
 
 
 def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:

@@ -54,7 +54,9 @@ def activations(diagnoser: Diagnoser, pixels: np.ndarray) -> list[Activation | N
 
 
 def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
-    from pytorch_grad_cam import GradCAM  # slow to import
+    # HiResCAM is Grad-CAM without averaging the gradient over the frame. The two agree under a plain mean, and
+    # only this one is right for a probe that also reads the centre and the spread.
+    from pytorch_grad_cam import HiResCAM  # slow to import
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
     taken, panel = activations(diagnoser, pixels), diagnoser.model.panel
@@ -64,7 +66,7 @@ def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
             continue
         probe = _Probe(panel, member, activation)
         offsets = (activation.grid - probe.mean.detach()).permute(0, 3, 1, 2).requires_grad_()
-        with torch.enable_grad(), GradCAM(probe, [probe.tap]) as cam:
+        with torch.enable_grad(), HiResCAM(probe, [probe.tap]) as cam:
             coarse = cam(offsets, [ClassifierOutputTarget(target)])[0]
         by_member[member] = _to_unit(cv2.GaussianBlur(cv2.resize(coarse, (SIDE, SIDE)), (0, 0), BLUR * SIDE))
         # Every map is scaled to its own range, so a useless layer would look as vivid as a good one.
@@ -80,7 +82,9 @@ def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
 def overlay(image: Image.Image, heat: np.ndarray, opacity: float) -> Image.Image:
     """In viridis, which colour-blind readers can order and which stands out on skin."""
     levels = cv2.resize((255 * heat).astype(np.uint8), image.size, interpolation=cv2.INTER_CUBIC)
-    return Image.blend(image, Image.fromarray(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]), opacity)
+    cover = (opacity * (120.0 + levels)).clip(0, 255).astype(np.uint8)  # thinner where cold, so the lesion shows
+    colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    return Image.composite(Image.fromarray(colours), image, Image.fromarray(cover))
 
 
 def _to_unit(heat: np.ndarray) -> np.ndarray:

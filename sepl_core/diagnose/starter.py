@@ -28,7 +28,8 @@ def build(data: Path, folder: Path, progress: Progress) -> Record:
     study = import_study(data, "HAM10000", progress=progress, shelf="benchmarks/studies")
     if study.info.count != IMAGES or len(study.domains) != 4:
         raise SeplError(
-            f"Expected HAM10000's {IMAGES:,} images from 4 clinics, found {study.info.count:,} from {len(study.domains)}."
+            f"Expected HAM10000's {IMAGES:,} images from 4 clinics, "
+            f"found {study.info.count:,} from {len(study.domains)}."
         )
     run = train(study, runs.unused_name("Starter"), Settings(each_domain=True), progress)
     model = models.load(run)

@@ -40,7 +40,8 @@ def hub_file(name: str, progress: Progress = silent) -> Path:
         if getattr(error, "errno", None):  # the disk, not the network
             raise
         raise SeplError(
-            f"The network {name} could not be downloaded from huggingface.co. Connect to the internet once and try again."
+            f"The network {name} could not be downloaded from huggingface.co. "
+            "Connect to the internet once and try again."
         ) from error
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -82,8 +83,9 @@ def _train(
     heads = [p for name, p in learner.named_parameters() if p.requires_grad and "featurizer" not in name]
     body = [p for p in learner.parameters() if p.requires_grad and all(p is not head for head in heads)]
     rate = task.rate * learner.rate_factor
+    groups: list[dict[str, Any]] = [{"params": body}, {"params": heads, "lr": rate * HEAD_RATE}]
     optimiser = torch.optim.Adam(
-        [{"params": body}, {"params": heads, "lr": rate * HEAD_RATE}],
+        groups,
         rate,
         (learner.beta1, 0.999),
         weight_decay=task.weight_decay,

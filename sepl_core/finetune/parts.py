@@ -91,6 +91,9 @@ class Activations:
             raise SeplError("The cache was cleared or damaged during training. Resume to rebuild it.")
         return np.stack([np.frombuffer(found[key], np.float16) for key in keys])
 
+    def one(self, key: str) -> np.ndarray:
+        return self.fetch([key])[0]
+
     def restore(self, flat: Tensor) -> Tensor:
         hidden = flat.float().unflatten(1, self.shape)
         return hidden.movedim(-1, 1) if hidden.ndim == 4 else hidden
@@ -117,7 +120,8 @@ class TunedTail(Encoder):
         runner = runtime.TorchRunner(
             self.network, lambda flat: self.network.pooled(self.activations.restore(flat), tail)
         )
-        for row, vector in enumerate(runner(lambda key=key: self.activations.fetch([key])[0] for key in keys)):  # type: ignore[misc]
+        vectors = runner(partial(self.activations.one, key) for key in keys)
+        for row, vector in enumerate(vectors):
             features[row, -len(vector) :] = to_half(vector)
             progress(row + 1, len(keys))
         return features

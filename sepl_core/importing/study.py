@@ -145,7 +145,7 @@ def _append(before: Content, new: Content, info: Info, roles: Roles) -> Content:
         spelling = {text.casefold(): text for text in before.images[column].unique()}
         images[column] = [spelling.get(text.casefold(), text) for text in images[column]]
     images = pd.concat([before.images, images], ignore_index=True)
-    if (column := info.roles.get("domain")) and (table[column][len(before.images) :] != "").any():
+    if (column := info.roles["domain"]) and (table[column][len(before.images) :] != "").any():
         images["domain"] = labelling.interpret(table, Roles(domain=column), info.cuts)["domain"]
     left_out = pd.concat([before.left_out, new.left_out, again], ignore_index=True)
     return Content(images, table, np.concatenate([before.sketches, new.sketches[~repeated]]), left_out)

@@ -16,7 +16,7 @@ def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
 
 
 def ballots(votes: np.ndarray, aggregator: str) -> np.ndarray:
-    """Probes trained on noisy labels give flat votes, on which the rows of a soft DS matrix converge. So sharpen them."""
+    """Noisy labels make votes flat, and on flat votes the rows of a soft DS matrix converge. So sharpen them."""
     return dawid_skene.harden(votes) if aggregator == "hard" else sharpen(votes.astype(np.float64), SHARPNESS)
 
 

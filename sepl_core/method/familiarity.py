@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sepl_core.features.pooling import Layer
 from sepl_core.method.projection import quantise
 from sepl_core.method.sample import Sample, folds_by_group, span
 
@@ -53,7 +54,9 @@ def fit_familiarity(sample: Sample, rng: np.random.Generator) -> Familiarity:
 
     def fit(fitted: np.ndarray, judged: np.ndarray) -> Familiarity:
         gaussians = [
-            _gaussian(sample, i, layers[i][fitted]) for i, layer in enumerate(sample.layers) if not layer.is_head
+            _gaussian(i, layers[i][fitted], sample.drift[:, span(sample.layers, i)])
+            for i, layer in enumerate(sample.layers)
+            if not layer.is_head
         ]
         distances = torch.stack([one.log_distance(layers[one.layer][judged]) for one in gaussians], 1)
         return Familiarity(gaussians, distances.mean(0), distances.std(0) + 1e-3, 0)
@@ -65,21 +68,41 @@ def fit_familiarity(sample: Sample, rng: np.random.Generator) -> Familiarity:
     # A new clinic may differ from the study as much as its clinics typically differ from each other.
     names, sizes = np.unique(domains, return_counts=True)
     others = []
-    for domain in names[np.argsort(-sizes)][:MOST_DOMAINS]:
+    for domain in names[np.argsort(-sizes)][:MOST_DOMAINS] if len(names) > 2 else ():
         away = domains == domain
-        if min(away.sum(), (~away & aside).sum(), (~away & ~aside).sum()) >= 10:
-            scores = fit(~away & ~aside, ~away & aside).strangeness([layer[away] for layer in layers])
-            others.append(scores.quantile(0.9))
+        fitted, judged, new = (
+            _first(rows, most) for rows, most in ((~away & ~aside, 1500), (~away & aside, 300), (away, 300))
+        )
+        if min(fitted.sum(), judged.sum(), new.sum()) >= 10:
+            others.append(fit(fitted, judged).strangeness([layer[new] for layer in layers]).quantile(0.9))
     whole.limit = max(limits + ([float(torch.stack(others).median())] if len(others) > 2 else []))
     return whole
 
 
-def _gaussian(sample: Sample, index: int, features: Tensor) -> Gaussian:
+def outlier_scores(
+    features: np.ndarray, layers: list[Layer], groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """How far each image lies from the other half of its own study, in robust standard deviations."""
+    half, distance = folds_by_group(groups, 2, rng) == 0, np.zeros(len(groups))
+    for index in [index for index, layer in enumerate(layers) if 0.5 < layer.depth < 1][:2]:
+        values = torch.from_numpy(features[:, span(layers, index)][:, : min(WIDTH, layers[index].plain)])
+        for fitted in (half, ~half):
+            gaussian = _gaussian(index, values[_first(fitted, 3000)].float(), features[:0])
+            distance[~fitted] += gaussian.log_distance(values[~fitted].float()).numpy()
+    offset = distance - np.where(half, np.median(distance[half]), np.median(distance[~half]))
+    return offset / (1.48 * np.median(np.abs(offset)) + 1e-3)
+
+
+def _first(mask: np.ndarray, count: int) -> np.ndarray:
+    return mask & (mask.cumsum() <= count)
+
+
+def _gaussian(index: int, features: Tensor, moves: np.ndarray) -> Gaussian:
     count, width = features.shape
     mean, deviation = features.mean(0), features.std(0)
     scale = deviation + 0.05 * deviation.mean() + 1e-6
     standard = (features - mean) / scale
-    drift = torch.from_numpy(sample.drift[:, span(sample.layers, index)][:, :width]).float() / scale
+    drift = torch.from_numpy(moves[:, :width]).float() / scale
     covariance = standard.T @ standard / count + 0.5 * drift.T @ drift / max(len(drift), 1)
     factor = torch.linalg.cholesky(covariance + (0.03 + 10 / count) * torch.eye(width))
     return Gaussian(

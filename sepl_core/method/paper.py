@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,8 +22,9 @@ FOLDS = 3
 BATCH = 256
 WARM_UP_STEPS = 150
 ROUND_STEPS = 60
-LEARNING_RATE = 0.3
-"""Scaled down with the layer's width, so that wide and narrow layers move their logits equally fast."""
+WEIGHT_DECAY = 0.003
+LEARNING_RATE = 1.2
+"""Divided by the layer's width, so that wide and narrow layers move their logits equally fast."""
 
 
 @dataclass
@@ -179,8 +181,8 @@ def _descend(
 ) -> None:
     steps = max(steps, steps * count // 8000)
     if isinstance(probes, LinearProbes):
-        rates = [{"params": [w], "lr": LEARNING_RATE / len(w) ** 0.75} for w in probes.weights]
-        optimiser = torch.optim.Adam([*rates, {"params": [probes.bias]}], 0.03, weight_decay=0.01, fused=True)
+        rates: list[dict[str, Any]] = [{"params": [w], "lr": LEARNING_RATE / len(w)} for w in probes.weights]
+        optimiser = torch.optim.Adam([*rates, {"params": [probes.bias]}], 0.03, weight_decay=WEIGHT_DECAY, fused=True)
     else:
         optimiser = torch.optim.Adam(probes.parameters(), 0.002, weight_decay=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)

@@ -16,7 +16,7 @@ def rbf(points: Tensor, landmarks: Tensor) -> Tensor:
 
 
 def choose_penalty(kernel: Tensor, targets: Tensor) -> float:
-    """Lowest leave-one-out error on a small sample. The best penalty is a noise ratio, so it carries over to all rows."""
+    """Lowest leave-one-out error on a small sample. The penalty is a noise ratio, so it holds for all rows."""
     values, vectors = torch.linalg.eigh(kernel)
     rotated = vectors.T @ (targets - targets.mean(0))
 

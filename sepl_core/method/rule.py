@@ -61,7 +61,7 @@ def _lower_bound(scores: np.ndarray, weights: np.ndarray, share: float) -> float
 
 
 def _fair_boost(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Dividing by the class shares gives the best balanced accuracy and costs plain accuracy. Go only as far as pays."""
+    """Dividing by the class shares buys balanced accuracy with plain accuracy. Go only as far as pays."""
 
     def balanced_accuracy(power: float) -> float:
         named = (probabilities / shares**power).argmax(axis=1)

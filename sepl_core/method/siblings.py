@@ -30,8 +30,9 @@ def posterior(logits: Tensor, evidence: Evidence, flips: Tensor, groups: np.ndar
     )
 
     shares = torch.full((3,), 1 / 3)
-    for _ in range(30):
-        shares = (fits[sizes > 1] + shares.log()).softmax(1).sum(0) + 1
+    likelihoods = fits[sizes > 1].softmax(1)
+    for _ in range(300):  # the kinds overlap, so EM is slow to settle
+        shares = shares * (1 / (likelihoods @ shares) @ likelihoods) + 0.5
     kind = (fits + shares.log()).softmax(1)[codes]
     answers = torch.stack([separate.softmax(1)[codes], copied.softmax(1)[codes], alone.softmax(1)], 1)
     return torch.einsum("nk,nkc->nc", kind, answers)

@@ -15,13 +15,14 @@ from sepl_core.method.landmarks import MOST, choose_landmarks
 from sepl_core.method.projection import fit_projection, joined
 from sepl_core.method.ridge import Ridge, choose_penalty, rbf
 from sepl_core.method.sample import Sample, chunks, folds_by_group
+from sepl_core.method.shift import allow_for_new_domains
 from sepl_core.method.stack import fit_stack
 from sepl_core.seeds import rng_for
 
 FOLDS = 5
 CLEANED = 0.4
 """Cleaned labels want this much of the penalty that suits the given ones."""
-PARTS = ("damping", "spanning", "siblings", "refit")
+PARTS = ("damping", "spanning", "siblings", "refit", "shift")
 """What the ablation can leave out."""
 
 
@@ -74,10 +75,9 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
             return siblings.posterior(stack(scores), sample.evidence, flips, groups)
 
         if without != "refit":
-            guess = stack(scores).softmax(1) @ flips
             targets, scores = (
                 clean(scores),
-                _refitted(given, guess, out_of_fold, clean, folds_by_group(sample.groups, FOLDS, rng)),
+                _refitted(given, out_of_fold, clean, folds_by_group(sample.groups, FOLDS, rng)),
             )
     tick(3, 4)
     rows, known = sample.calibration()
@@ -86,11 +86,14 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
         Member(seat.name, seat.layers, *ridge.solve(targets), fit_stack(scores[rows][:, [i]], known, flips, 4000)[0])
         for i, (seat, ridge) in enumerate(zip(seats, ridges, strict=True))
     ]
+    if sample.reference:
+        posterior = sample.reference.posterior
+    else:
+        posterior = siblings.posterior(stack(scores), sample.evidence, flips, groups)
+        if without != "shift":
+            stack = allow_for_new_domains(stack, sample, ridges[-2], members[-2].own_stack, targets, flips)
     panel = KernelPanel(projections, landmarks, members, stack)
     logits, votes = stack(scores), panel.votes(scores)
-    posterior = (
-        sample.reference.posterior if sample.reference else siblings.posterior(logits, sample.evidence, flips, groups)
-    )
 
     by_layer = votes[:, : len(sample.layers)].numpy()
     doubt = entropy.entropy(entropy.aggregate(by_layer, "soft", entropy.fit_matrices(by_layer, "soft", False)))
@@ -103,7 +106,6 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
 
 def _refitted(
     given: Tensor,
-    guess: Tensor,
     out_of_fold: Callable[[Tensor], Tensor],
     clean: Callable[[Tensor], Tensor],
     folds: np.ndarray,
@@ -111,11 +113,15 @@ def _refitted(
     """Out-of-fold scores of a fit to cleaned labels.
 
     An image's label shapes its neighbours' cleaned labels, and through them its own score. So each fold is scored
-    from labels that were cleaned while a guess stood in for its own.
+    from labels that were cleaned while its own were hidden.
     """
-    hidden = [torch.from_numpy(folds == fold) for fold in range(FOLDS)]
-    parts = [out_of_fold(clean(out_of_fold(guess.where(rows[:, None], given))))[rows] for rows in hidden]
-    return torch.cat(parts)[torch.cat([rows.nonzero()[:, 0] for rows in hidden]).argsort()]
+    classes, hidden = given.shape[1], torch.from_numpy(folds[:, None] == np.arange(FOLDS))
+    # A hidden label becomes the mean label, and the others are stretched to keep the scores' scale.
+    shown = given.mean(0) + (given - given.mean(0))[:, None] * ~hidden[..., None] * FOLDS / (FOLDS - 1)
+    # All folds go through side by side, since reading the ridges from memory is what takes the time.
+    blind = out_of_fold(shown.flatten(1))
+    scores = out_of_fold(torch.cat([clean(fold) for fold in blind.split(classes, 2)], 1))
+    return scores.unflatten(2, (FOLDS, classes))[torch.arange(len(folds)), :, folds]
 
 
 def _seats(layers: list[Layer], spanning: bool) -> list[Seat]:

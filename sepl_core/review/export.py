@@ -12,7 +12,7 @@ from sepl_core.workspace.studies import Study
 def corrected_table(study: Study) -> pd.DataFrame:
     """Every row and column of the imported table, with labels corrected in place and three columns added."""
     verdicts, images, info, table = state.read(study), study.images, study.info, study.table.copy()
-    corrected = images["key"].map(verdicts.labels).fillna(images["label"]).astype(str)
+    corrected = images["key"].map(verdicts.labels).astype(str).fillna(images["label"])
     changed = corrected != images["label"]
     if info.one_hot:
         _move_ticks(table, info.one_hot, images["label"], corrected[changed])

@@ -11,10 +11,10 @@ FREQUENCIES = 12
 SAME_PICTURE = 0.98
 SAME_CASE = 0.75
 BLANK_RANGE = 6
-OUTLIER = 5.0
+OUTLIER = 4.5
 
 
-def find(study: Study, groups: np.ndarray, embedding: np.ndarray, last_layer: np.ndarray) -> np.ndarray:
+def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
     """(findings, 4): index into KINDS, row, other row or -1, and a score from 0 to 1."""
     images, sketches = study.images, study.sketches()
     blank = np.ptp(sketches, axis=(1, 2)) < BLANK_RANGE
@@ -32,13 +32,11 @@ def find(study: Study, groups: np.ndarray, embedding: np.ndarray, last_layer: np
     )
     alike = distinct[close_pairs(embedding[distinct], 3)]
     cosine = np.einsum("nd,nd->n", embedding[alike[:, 0]], embedding[alike[:, 1]])
-    fresh = (
-        (groups[alike[:, 0]] != groups[alike[:, 1]])
-        & ~np.isin(alike @ [len(first), 1], near @ [len(first), 1])
-        & (cosine > SAME_CASE)
-    )
+    linked = groups[alike[:, 0]] == groups[alike[:, 1]]
+    # Known groups show how alike two images of one case are in this study.
+    enough = np.quantile(cosine[linked], 0.25) if linked.sum() >= 30 else SAME_CASE
+    fresh = ~linked & ~np.isin(alike @ [len(first), 1], near @ [len(first), 1]) & (cosine > enough)
     best = np.flatnonzero(fresh)[np.argsort(-cosine[fresh])][: len(images) // 30]
-    strangeness = _strangeness(last_layer)
     strange = np.flatnonzero((strangeness > OUTLIER) & ~blank)
     found = [
         (first[copies], copies, 1),
@@ -84,13 +82,3 @@ def _conflicts(images: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarra
     if "lesion" not in column.lower() and 2 * len(differing) > several:
         differing = differing[:0]
     return first[differing].to_numpy(), differing.to_numpy()
-
-
-def _strangeness(features: np.ndarray) -> np.ndarray:
-    """How far each image lies from the bulk, in robust standard deviations."""
-    some = features[:: 1 + len(features) // 2000].astype(np.float32)
-    centre, scale = np.median(some, axis=0), some.std(axis=0)
-    scale += 0.05 * scale.mean() + 1e-6
-    parts = np.array_split(features, 1 + len(features) // 2000)
-    distance = np.log(np.concatenate([np.square((part - centre) / scale).mean(axis=1) for part in parts]) + 1e-9)
-    return (distance - np.median(distance)) / (1.48 * np.median(np.abs(distance - np.median(distance))) + 1e-3)

@@ -37,7 +37,8 @@ def reason(desk: Desk, case: Case) -> str:
     ]
     others = sum(desk.labels[other] == desk.suggested[row] for other in desk.lesion(row))
     support = (
-        f" {wording.counted(others, 'other image')} of this case {'carries' if others == 1 else 'carry'} the suggested label."
+        f" {wording.counted(others, 'other image')} of this case {'carries' if others == 1 else 'carry'} the "
+        "suggested label."
         if others
         else ""
     )
@@ -48,10 +49,10 @@ def scores(desk: Desk, row: int) -> list[str]:
     if np.isnan(desk.p_wrong[row]):
         return []
     place, run = desk.in_run[row], desk.run.scores
-    level = "high" if run.ambiguous[place] else "low"
+    level = f"in the top {desk.run.settings.gamma:.0%}" if run.ambiguous[place] else "low"
     return [
         f"Chance that the label is wrong: {wording.chance(desk.p_wrong[row])}, judged by a model that never saw it.",
-        f"Ambiguity: {level} (entropy {run.entropy[place]:.2f}): how hard the image is to call, whatever its label.",
+        f"Ambiguity, whatever the label: {level} (entropy {run.entropy[place]:.2f} in the layers' vote).",
     ]
 
 

@@ -45,8 +45,10 @@ class Prepared:
 class Trainer:
     """Holds a study's frozen features, so that every split shares one pass over the images."""
 
-    def __init__(self, data: Dataset, settings: Settings, progress: Progress = silent) -> None:
-        self.data, self.settings, self.progress = data, settings, progress
+    def __init__(
+        self, data: Dataset, settings: Settings, progress: Progress = silent, diagnostics: bool = True
+    ) -> None:
+        self.data, self.settings, self.progress, self.diagnostics = data, settings, progress, diagnostics
         self.references: dict[bytes, Fit] = {}
         self.checkpoints: list[Path] = []
 
@@ -67,7 +69,13 @@ class Trainer:
             from sepl_core.training.tuning import tune  # loads timm, which a run on cached features never needs
 
             encoder, unseen, history, checkpoint = tune(
-                data, split, present, self.frozen.encoders[0], settings, self.progress
+                data,
+                split,
+                present,
+                self.frozen.encoders[0],
+                settings,
+                self.progress,
+                self.diagnostics and bool(settings.flip),
             )
             self.checkpoints.append(checkpoint)
         else:

@@ -14,6 +14,7 @@ import sepl_core
 from sepl_core.errors import SeplError
 from sepl_core.features import device
 from sepl_core.method import entropy
+from sepl_core.method.familiarity import outlier_scores
 from sepl_core.method.fit import Fit
 from sepl_core.method.model import Model, Output
 from sepl_core.method.similarity import fit_embedder
@@ -72,7 +73,8 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
             apart := int((data.given >= 0).sum() - len(split.train) - (data.given[split.test] >= 0).sum())
         ):
             notes.append(
-                f'While "{split.held_out}" was held out, {apart:,} other images were set aside too: they share a group with it, or have no domain.'
+                f'While "{split.held_out}" was held out, {apart:,} other images were set aside too: '
+                "they share a group with it, or have no domain."
             )
     return [*plan, final], notes
 
@@ -117,9 +119,10 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> t
 
     embedder = fit_embedder(prepared.sample, model.panel, rng_for(settings.seed, "embedder"))
     embedding = embedder(prepared.features.array)
-    found = findings.find(
-        data.study, data.groups, embedding, trainer.frozen.array[:, -trainer.frozen.layers[-1].width :]
+    strangeness = outlier_scores(
+        trainer.frozen.array, trainer.frozen.layers, data.groups, rng_for(settings.seed, "outliers")
     )
+    found = findings.find(data.study, data.groups, embedding, strangeness)
     record = _record(data, settings, prepared, model, fit, name, results, notes, time.monotonic() - began)
     # The model file travels, and a checkpoint's path may name its owner.
     model.card = asdict(

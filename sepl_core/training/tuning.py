@@ -39,7 +39,7 @@ class Tuned(NamedTuple):
 
 
 def tune(
-    data: Dataset, split: Split, present: np.ndarray, base: Encoder, settings: Settings, progress: Progress
+    data: Dataset, split: Split, present: np.ndarray, base: Encoder, settings: Settings, progress: Progress, watch: bool
 ) -> Tuned:
     """`present` lists the classes that occur in training; the head gets one output for each."""
     torch.manual_seed(seed_for(settings.seed, "head"))
@@ -61,7 +61,7 @@ def tune(
         rate=settings.learning_rate or RATES[settings.depth],
         weight_decay=settings.weight_decay,
         seed=settings.seed,
-        watch=_watcher(data, split, present) if settings.flip else None,
+        watch=_watcher(data, split, present) if watch else None,
         tick=partial(progress, "Fine-tuning the network"),
     )
     if settings.depth == "last":

@@ -154,6 +154,7 @@ def _show(traces: list[Any], key: str, height: int, across: dict[str, Any], up: 
         "yaxis": up | fixed,
         "margin": {"l": 0, "r": 20, "t": 10, "b": 0},
         "scattermode": "group",
+        "colorway": st.get_option("theme.chartCategoricalColors"),
         "showlegend": len(traces) > 1,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
     }

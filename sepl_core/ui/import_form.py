@@ -118,7 +118,10 @@ def _confirm(paths: list[Path], table: Path | None, name: str, adding_to: Study 
     meaning = interpret(found.table, found.roles)
     matched = sum(map(bool, found.files)) or len(found.table)
     classes, domains = (len(set(meaning[column]) - {""}) for column in ("label", "domain"))
-    summary = f"From {found.origin}: {wording.counted(matched, 'image')}, {wording.counted(classes, 'class', 'classes')}, {wording.counted(max(domains, 1), 'domain')}."
+    summary = (
+        f"From {found.origin}: {wording.counted(matched, 'image')}, {wording.counted(classes, 'class', 'classes')}, "
+        f"{wording.counted(max(domains, 1), 'domain')}."
+    )
     if matched < len(found.table):
         summary += f" No file was found for {wording.counted(len(found.table) - matched, 'row')}."
     if found.unlisted:

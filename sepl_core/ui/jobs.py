@@ -30,6 +30,13 @@ def panel(*kinds: str) -> bool:
     return running
 
 
+def forget(job_id: str) -> None:
+    """Its result has been seen, so it needs no card any more."""
+    for job in jobs.all_jobs():
+        if job.id == job_id and job.state == "done":
+            job.dismiss()
+
+
 def _of(kinds: tuple[str, ...]) -> list[Job]:
     return [job for job in jobs.all_jobs() if job.kind in kinds]
 

@@ -19,7 +19,8 @@ def layer_maps(record: Record, image: Image.Image, maps: explain.Maps, votes: Se
             pictures.show(explain.overlay(small, maps.by_member[member], opacity), "Where this layer looked")
             about = record.members[member]
             st.markdown(
-                f"**{plain(about['name'])}**  \n{plain(votes[member])}  \n:gray[:small[right {plain(wording.percent(about['reliability']))} of the time]]"
+                f"**{plain(about['name'])}**  \n{plain(votes[member])}  \n:gray[:small[right "
+                f"{plain(wording.percent(about['reliability']))} of the time]]"
             )
     if others := [
         f"{about['name']}: {votes[member]}"

@@ -38,7 +38,8 @@ def delete_study(study: Study) -> None:
     count = len(selection.all_runs(study))
     st.write(
         plain(
-            f"“{study.info.name}” and its {wording.counted(count, 'run')} will be deleted, with any images that were uploaded to it. Files in your own folders stay."
+            f"“{study.info.name}” and its {wording.counted(count, 'run')} will be deleted, "
+            "with any images that were uploaded to it. Files in your own folders stay."
         )
     )
     sure = True

@@ -35,7 +35,7 @@ class Bar:
 
 def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:
     with _lock:
-        _loaded[run] = _loaded.pop(run, None) or Diagnoser(models.load(run), progress)
+        _loaded[run] = _loaded.pop(run) if run in _loaded else Diagnoser(models.load(run), progress)
         if len(_loaded) > KEPT:
             del _loaded[next(iter(_loaded))]
         return _loaded[run]

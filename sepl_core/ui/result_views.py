@@ -25,7 +25,8 @@ def headline(result: Result) -> None:
             "Accuracy",
             f"{result['accuracy'][0]:.1%}",
             spread(result["accuracy"]),
-            "The share of images named correctly. The range is a 95% interval, from resampling whole lesions or patients.",
+            "The share of images named correctly. The range is a 95% interval, "
+            "from resampling whole lesions or patients.",
         ),
         (
             "Balanced accuracy",
@@ -58,14 +59,13 @@ def by_class(run: Run, study: Study, result: Result) -> None:
     shown = pd.DataFrame({"Class": table["class"], "Images": table["images"]})
     for title, column in (("Sensitivity", "sensitivity"), ("Specificity", "specificity")):
         shown[title] = table[column].map(wording.percent)
-    shown["Sensitivity"] = shown["Sensitivity"].where(
-        ~table["images"].between(1, FEW - 1), shown["Sensitivity"] + " (too few)"
-    )
+    shown["Sensitivity"] = shown["Sensitivity"].where(~table["images"].between(1, FEW - 1), "too few")
     left, right = st.columns([5, 6], gap="medium")
     with left:
         st.dataframe(shown, hide_index=True)
         st.caption(
-            "Sensitivity: of the images in a class, the share named as it. Specificity: of the others, the share not named as it."
+            "Sensitivity: of the images in a class, the share named as it. Specificity: of the others, "
+            "the share not named as it."
         )
     with right:
         matrix = np.array(result["confusion"])
@@ -125,12 +125,14 @@ def confidence(run: Run, study: Study, result: Result) -> None:
         charts.reliability(result["calibration"], "reliability")
         st.caption(
             plain(
-                f"It would have called {wording.percent(result['unfamiliar'])} of these images unfamiliar. They are counted in every figure here."
+                f"It would have called {wording.percent(result['unfamiliar'])} of these images unfamiliar. "
+                "They are counted in every figure here."
             )
         )
     with right:
         st.markdown(
-            f"**How often the true class was among the plausible ones**  \nThe aim is 90%. A list holds {result['set_size']:.1f} classes on average."
+            "**How often the true class was among the plausible ones**  \nThe aim is 90%. "
+            f"A list holds {result['set_size']:.1f} classes on average."
         )
         table = compare.by_class(result, run.record.names).dropna(subset="coverage")
         charts.bars(table["class"].tolist(), {"Coverage": table["coverage"].tolist()}, "coverage", most=1.08)
@@ -138,9 +140,10 @@ def confidence(run: Run, study: Study, result: Result) -> None:
 
 def layers(run: Run, study: Study, result: Result) -> None:
     st.caption(
-        "Each layer of the network has its own small classifier. Early layers see colour and texture, late ones see shapes."
+        "Each layer of the network has its own small classifier. Early layers see colour and texture, "
+        "late ones see shapes."
     )
-    names = [*(member["name"] for member in run.record.members), "Everything together"]
+    names = [*(member["name"] for member in run.record.members), "Final answer"]
     figures = np.array([*result["members"], [result["accuracy"][0], result["balanced"][0]]])
     for cell, title, values in zip(st.columns(2), ("Accuracy", "Balanced accuracy"), figures.T, strict=True):
         with cell:
@@ -155,7 +158,8 @@ def wrong_labels(run: Run, study: Study, result: Result) -> None:
             wording.counted(round(images["p_wrong"].sum()), "image"),
         )
         st.markdown(
-            f"**An estimated {plain(share)} of the training labels are wrong: about {count}.** Mistakes that look right to the model are not counted."
+            f"**An estimated {plain(share)} of the training labels are wrong: "
+            f"about {count}.** Mistakes that look right to the model are not counted."
         )
         go("Review them", "review")
     left, right = st.columns(2, gap="medium")
@@ -167,7 +171,7 @@ def wrong_labels(run: Run, study: Study, result: Result) -> None:
     with right:
         mistakes = counts * (1 - np.eye(len(counts)))
         charts.heat_map(
-            mistakes / max(mistakes.max(), 1), run.record.names, "Label given", "Probably is", "mistaken", mistakes
+            mistakes / max(mistakes.max(), 10), run.record.names, "Label given", "Probably is", "mistaken", mistakes
         )
         st.caption("The estimated number of images that carry one label and belong to another class.")
 
@@ -200,7 +204,8 @@ def before_and_after(run: Run, parent: Run) -> None:
     count, (before, after) = found
     with st.container(border=True):
         st.markdown(
-            f"**Before and after {wording.counted(run.record.corrections, 'reviewed label')}**, on the same {wording.counted(count, 'test image')} and labels"
+            f"**Before and after {wording.counted(run.record.corrections, 'reviewed label')}**, "
+            f"on the same {wording.counted(count, 'test image')} and labels"
         )
         rows = {
             name: [wording.interval(figures["accuracy"]), wording.interval(figures["balanced"])]

@@ -29,7 +29,7 @@ def overview(study: Study) -> None:
         strict=True,
     ):
         cell.metric(title, f"{count:,}" if count else "–", border=True)
-    st.dataframe(counts.style.format("{:,}"), height=min(36 * len(counts) + 38, 520), alt="Images by class and domain")
+    st.dataframe(counts.style.format("{:,}"), alt="Images by class and domain")
     for note in study.info.notes:
         st.info(plain(note), icon=":material/info:")
     if study.info.readers:
@@ -102,7 +102,8 @@ def housekeeping(study: Study) -> None:
     manage.export_buttons(study)
     st.subheader("This study", anchor=False)
     st.caption(
-        f"It takes {wording.size(files.size_on_disk(study.folder))} on disk, not counting its runs or your own image files."
+        f"It takes {wording.size(files.size_on_disk(study.folder))} on disk, "
+        "not counting its runs or your own image files."
     )
     with st.container(horizontal=True):
         if st.button("Rename", icon=":material/edit:"):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,8 @@ class Job:
         (self.folder / "cancel").touch()
 
     def dismiss(self) -> None:
-        files.remove(self.folder)
+        with suppress(FileNotFoundError):  # another tab was quicker
+            files.remove(self.folder)
 
     def start(self) -> None:
         """Start or resume. Finished features and checkpoints are picked up where they were left."""

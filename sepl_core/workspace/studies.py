@@ -119,7 +119,7 @@ class Study:
         }
         now, was = self.images["path"].map(stamps), self._checked
         problems = []
-        for row in np.flatnonzero((now != was) | (now == "")):
+        for row in np.flatnonzero((now != was) | (now == "")).tolist():
             try:
                 self.read(row)
                 was[row] = now.iloc[row]

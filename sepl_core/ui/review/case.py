@@ -41,7 +41,8 @@ def _opinion(hand: Hand, case: Case, verdicts: Verdicts) -> None:
     where = " · ".join(filter(None, [desk.study.images["image_id"].iloc[row], desk.domains[row]]))
     given, suggested = st.columns(2, border=True)
     given.markdown(
-        f":gray[:small[Label{plain(f', confirmed by {confirmed}') if confirmed else ''}]]  \n**{plain(name(desk.labels[row]) or 'None')}**"
+        f":gray[:small[Label{plain(f', confirmed by {confirmed}') if confirmed else ''}]]  "
+        f"\n**{plain(name(desk.labels[row]) or 'None')}**"
     )
     title = "The model suggests" if not desk.p_wrong[row] < 0.5 else "The model's next best guess"
     suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(desk.suggested[row]))}**")
@@ -66,7 +67,10 @@ def _buttons(hand: Hand, case: Case, visible: bool) -> None:
 
     def labelled(label: str) -> str:
         if blind:
-            return f"You said {name(label)}. The label was {name(desk.labels[row]) or 'empty'}, and the model favoured {name(desk.favourite(row))}."
+            return (
+                f"You said {name(label)}. The label was {name(desk.labels[row]) or 'empty'}, "
+                f"and the model favoured {name(desk.favourite(row))}."
+            )
         return f"{'Kept as' if label == desk.labels[row] else 'Relabelled as'} {name(label)}."
 
     def choice(text: str, label: str, key: str | None, primary: bool = False) -> None:

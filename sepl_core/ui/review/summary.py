@@ -53,7 +53,8 @@ def show(desk: Desk, verdicts: Verdicts) -> None:
         for who, (alpha, items) in found.items():
             if items:
                 st.write(
-                    f"{who}: **{'full agreement' if alpha is None else f'{alpha:.2f}'}** on {wording.counted(items, 'image')} read more than once."
+                    f"{who}: **{'full agreement' if alpha is None else f'{alpha:.2f}'}** on "
+                    f"{wording.counted(items, 'image')} read more than once."
                 )
         if not any(items for _, items in found.values()):
             st.write("No image has been read twice yet. A colleague can choose “Second reading” under Filters.")

@@ -1,0 +1,74 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks.harness import DATA, chromium
+from sepl_core import Settings, import_study, train
+from sepl_core.data.demo import SERIOUS, write_demo
+from sepl_core.workspace import runs, studies
+
+TINY = "resnet18.a1_in1k"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEPL_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def demo_table(tmp_path_factory):
+    return write_demo(tmp_path_factory.mktemp("demo"), per_site=45)
+
+
+@pytest.fixture(scope="session")
+def trained_home(tmp_path_factory, demo_table):
+    folder = tmp_path_factory.mktemp("trained")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SEPL_HOME", str(folder))
+        train(import_study(demo_table, "demo", serious=SERIOUS), "run", Settings(backbone=TINY, hold_out="North site"))
+    return folder
+
+
+@pytest.fixture
+def study(trained_home, home):
+    """The demo study in this test's own workspace, with a trained run and a warm cache."""
+    shutil.copytree(trained_home, home)
+    return studies.find("demo")
+
+
+@pytest.fixture
+def run(study):
+    return runs.find("run")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not on PATH")
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def real():
+    if not DATA.exists():
+        pytest.skip(f"no real data in {DATA}; set SEPL_TEST_DATA")
+    return DATA
+
+
+def picture(seed, size=(40, 30)):
+    return Image.fromarray(np.random.default_rng(seed).integers(256, size=(6, 8, 3), dtype=np.uint8)).resize(size)
+
+
+def write_pictures(folder, names, first_seed=0):
+    for seed, name in enumerate(names, first_seed):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        picture(seed).save(folder / name)
+    return folder
+
+
+def rows_of(study, *columns):
+    return sorted(map(tuple, study.images[list(columns or ("image_id", "label", "domain", "group"))].to_numpy()))

@@ -1,0 +1,149 @@
+"""The protocols, on small made-up files in the real layouts."""
+
+import json
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from benchmarks.harness import free_port, listening
+from sepl_core import Settings
+from sepl_core.benchmark import sweep, trials
+from sepl_core.cli import main
+from sepl_core.workspace import files
+from tests.conftest import TINY
+
+LAYOUTS = {
+    "vlcs": ["Caltech101", "LabelMe", "SUN09", "VOC2007"],
+    "officehome": ["Art", "Clipart", "Product", "Real World"],
+}
+
+
+def made_up(protocol, folder, study):
+    folder.mkdir()
+    if protocol == "organ":
+        labels, rng = np.arange(24)[:, None] % 2, np.random.default_rng(0)
+        for view in "acs":
+            images = (rng.integers(90, size=(24, 28, 28)) + 150 * labels[..., None]).astype(np.uint8)
+            np.savez(folder / f"organ{view}mnist.npz", train_images=images, train_labels=labels)
+        return folder
+    for row in range(0, 180, 2):
+        (place := folder / protocol / LAYOUTS[protocol][row // 45] / study.table["drawn_as"][row]).mkdir(
+            parents=True, exist_ok=True
+        )
+        (place / f"{row}.jpg").write_bytes(study.read(row))
+    return folder
+
+
+@pytest.mark.parametrize(("protocol", "published"), [("organ", 75.5), ("vlcs", 78.7), ("officehome", 67.5)])
+def test_a_protocol_prints_beside_the_published_figure_and_resumes(
+    study, tmp_path, capsys, monkeypatch, protocol, published
+):
+    data = made_up(protocol, tmp_path / "data", study)
+    command = [
+        "benchmark",
+        protocol,
+        "--data",
+        str(data),
+        "--backbone",
+        TINY,
+        "--seeds",
+        "1",
+        "--json",
+        str(tmp_path / "r.json"),
+    ]
+    assert main(command) == 0
+    text = capsys.readouterr().out
+    rows = {(row["figure"], row["method"]): row for row in json.loads((tmp_path / "r.json").read_text())["rows"]}
+    assert rows["accuracy", "published: SEPL on ERM++"]["mean"] == pytest.approx(published, abs=0.06)
+    assert (
+        rows["accuracy", "standard"]["mean"] > 40
+        and ("AP for wrong labels", "plain probe and cleanlab (standard)") in rows
+    )
+    monkeypatch.setattr(trials, "run_trial", lambda *_: pytest.fail("a finished trial ran again"))
+    assert main(command) == 0 and capsys.readouterr().out == text
+
+
+@pytest.mark.parametrize(
+    ("suite", "preset", "method"),
+    [
+        ("ablation", "paper", "paper: LSTM + DS"),
+        ("sensitivity", "paper", "paper: voters 2 + hard DS"),
+        ("review", "standard", "cleanlab"),
+        ("ablation", "standard", "standard without refit"),
+    ],
+)
+def test_suites(study, demo_table, monkeypatch, suite, preset, method):
+    monkeypatch.setattr("sepl_core.method.paper.WARM_UP_STEPS", 20)
+    monkeypatch.setattr("sepl_core.method.paper.ROUND_STEPS", 2)
+    trial = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)[0]
+    figures = trials.run_trial(trial)["methods"][method]
+    assert 0.25 < figures.get("accuracy", figures.get("accuracy after 25%")) <= 1
+
+
+def test_the_search_picks_by_source_validation(study, demo_table, monkeypatch):
+    def scripted(trial, progress):
+        rate = trial.settings.learning_rate or 0
+        return {"methods": {"m": {"accuracy": -rate}}, "validation": rate, "classes": []}
+
+    monkeypatch.setattr(trials, "run_trial", scripted)
+    plan = sweep.Sweep("pacs", demo_table, Settings(), learners=["erm"], search=5)
+    rates = {trial.settings.learning_rate or 0 for trial in sweep.plan(plan, lambda *_: None)}
+    assert len(rates) == 5 and sweep.run(plan)[0]["mean"] == pytest.approx(-100 * max(rates))
+
+
+def test_a_cluster_survives_losing_a_worker(study, demo_table):
+    from distributed import Client
+
+    port, dask = free_port(), [sys.executable, "-m", "dask"]
+    address, plan = f"tcp://127.0.0.1:{port}", sweep.Sweep("pacs", demo_table, Settings(backbone=TINY))
+    expected = sweep.run(plan)
+    worker = [
+        *dask,
+        "worker",
+        address,
+        "--host",
+        "127.0.0.1",
+        "--nthreads",
+        "1",
+        "--no-nanny",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+    ]
+    ports = free_port(), free_port()
+    with (
+        listening(
+            [
+                *dask,
+                "scheduler",
+                "--host",
+                "127.0.0.1",
+                "--port",
+                str(port),
+                "--dashboard-address",
+                "127.0.0.1:0",
+                "--no-dashboard",
+            ],
+            port,
+        ),
+        listening([*worker, "--worker-port", str(ports[0])], ports[0], OMP_NUM_THREADS="1") as victim,
+        listening([*worker, "--worker-port", str(ports[1])], ports[1], OMP_NUM_THREADS="1"),
+        Client(address) as client,
+    ):
+        client.wait_for_workers(2)
+
+        def kill_midway():
+            for _ in range(600):
+                if client.processing().get(f"tcp://127.0.0.1:{ports[0]}"):
+                    time.sleep(1)
+                    return victim.kill()
+                time.sleep(0.1)
+
+        threading.Thread(target=kill_midway, daemon=True).start()
+        found = sweep.run(plan, address, fresh=True)
+        assert victim.poll() is not None and len(list(files.home("benchmarks", "trials").iterdir())) == 4
+    ours = [[row["mean"] for row in rows if row["method"] == "standard"] for rows in (found, expected)]
+    assert ours[0] == pytest.approx(ours[1], abs=3)

@@ -1,0 +1,209 @@
+"""The app in Chromium."""
+
+import re
+import shutil
+from urllib.parse import urlparse
+
+import pandas as pd
+from playwright.sync_api import expect
+
+from benchmarks.harness import new_page, server, settle
+from sepl_core import Settings, train
+from sepl_core.workspace import decisions, studies
+from tests.conftest import TINY
+
+expect.set_options(timeout=90_000)
+
+# Loaded by the server and by its jobs.
+WATCH_SOCKETS = """
+import os, sys
+def watch(event, arguments):
+    host = arguments[0] if event == "socket.getaddrinfo" else None
+    if event in ("socket.connect", "socket.sendto") and isinstance(arguments[1], tuple):
+        host = arguments[1][0]
+    if host not in (None, "127.0.0.1", "localhost", "::1"):
+        print(host, file=open(os.environ["OUTSIDE"], "a"))
+        raise OSError("no outside requests")
+sys.addaudithook(watch)
+open(os.environ["OUTSIDE"], "a").close()
+"""
+
+
+def sees(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+    settle(page)
+    expect(page.get_by_text("Something went wrong")).to_have_count(0)
+
+
+def visit(page, name, text):
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name=name).click()
+    sees(page, text)
+
+
+def click(page, name, text):
+    page.get_by_test_id("stMain").get_by_text(name, exact=True).first.click()
+    sees(page, text)
+
+
+def upload(page, paths):
+    page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(paths)
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+    settle(page)
+
+
+def shown_image(page):
+    return re.search(r"synthetic_\d+", page.get_by_test_id("stMain").inner_text())[0]
+
+
+def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, home):
+    from sepl_core.features.weights import hub_file
+
+    hub_file(Settings().backbones[0])
+    (tmp_path / "sitecustomize.py").write_text(WATCH_SOCKETS)
+    with server(PYTHONPATH=str(tmp_path), OUTSIDE=str(tmp_path / "outside.txt")) as (url, _):
+        page, hosts = new_page(browser, "about:blank"), set()
+        page.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
+        page.goto(f"{url}/review")
+        sees(page, "There is no study yet")
+        click(page, "Get started", "Take the tour")
+        page.get_by_role("button", name="Start the demo").click()
+        expect(page.get_by_role("button", name="Cancel")).to_be_visible()
+        page.reload()
+        page.get_by_test_id("stMain").get_by_role("button", name="Dismiss").wait_for()
+        click(page, "Open", "Balanced accuracy")
+        for view, text in {
+            "By domain": "never saw it",
+            "By patient": "Split the results",
+            "Confidence": "stated chances",
+            "Layers": "Final answer",
+            "Wrong labels": "An estimated",
+        }.items():
+            click(page, view, text)
+
+        visit(page, "Data", "These images are synthetic")
+        click(page, "Gallery", "320 images")
+        visit(page, "Inspect", "Voters without a map")
+        expect(page.get_by_alt_text("Where this layer looked")).to_have_count(6)
+        click(page, "Typical mistakes", "The layer says")
+
+        visit(page, "Review", "Your name")
+        page.get_by_role("textbox", name="Your name").fill("Reader A")
+        click(page, "Start reviewing", "Chance that the label is wrong")
+        page.keyboard.press("a")
+        sees(page, "1 wrong label found")
+        click(page, "Grid", "Select all on this page")
+        click(page, "Select all on this page", "entropy")
+        click(page, "Take the suggestions", "Saved for 18 images")
+        click(page, "Progress", "Recent hit rate")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Corrected labels").click()
+        assert (pd.read_csv(download.value.path())["sepl_status"] == "relabelled").sum() == 19
+        click(page, "Retrain with corrections", "Before and after 19 reviewed labels")
+        visit(page, "Compare", "Lines are 95% intervals")
+        visit(page, "Train", "Roughly")
+
+        visit(page, "Diagnose", "Dermoscopy only")
+        stored = set(home.rglob("*"))
+        upload(page, demo_table.parent / "synthetic_0000.jpg")
+        sees(page, "this image is unfamiliar")
+        choose(page, "Model", "Demo run")
+        sees(page, "The most similar labelled cases")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Printable report").click()
+        assert set(home.rglob("*")) == stored
+        report = new_page(browser, "about:blank")
+        report.set_content(download.value.path().read_text("utf-8"))
+        assert len(re.findall(rb"/Type\s*/Page\b", report.pdf(format="A4"))) == 1
+    assert hosts <= {"localhost", None} and (tmp_path / "outside.txt").read_text() == ""
+
+
+def test_two_reviewers_a_double_press_a_reload_and_a_kill(browser, study):
+    with server() as (url, process):
+        first, second = (new_page(browser, f"{url}/review?reviewer={name}") for name in "AB")
+        for page in (first, second):
+            sees(page, "Take the suggestion")
+        seen = [shown_image(first)]
+        first.keyboard.press("k")
+        first.wait_for_timeout(150)
+        first.keyboard.press("k")
+        sees(first, "Kept as")
+        click(second, "2×", "Left to right")
+        assert shown_image(second) == seen[0]
+        second.keyboard.press("a")
+        sees(second, "Relabelled as")
+
+        seen.append(shown_image(first))
+        first.reload()
+        sees(first, "Take the suggestion")
+        assert shown_image(first) == seen[1]
+        click(first, "Blind", "What is this?")
+        assert not re.search("synthetic_|suggest|wrong label|votes", first.get_by_test_id("stMain").inner_text())
+        first.keyboard.press("1")
+        sees(first, "You said Even mole")
+
+        choose(second, "Queue", "Readers disagree")
+        assert shown_image(second) == seen[0] and "queue=Readers" in second.url
+        second.keyboard.press("x")
+        expect(second.get_by_text("Excluded.")).to_be_visible()
+        process.kill()
+    log = decisions.read(study)[["reviewer", "image_id", "mode"]].to_numpy().tolist()
+    assert log == [["A", seen[0], ""], ["B", seen[0], ""], ["A", seen[1], "blind"], ["B", seen[0], "adjudication"]]
+
+
+def test_eight_sessions_each_get_their_own_answer(browser, run, demo_table):
+    def answer(page):
+        expect(page.get_by_text("Printable report")).to_be_visible()
+        heat_map = page.get_by_alt_text("The image under its map").get_attribute("src")
+        return page.get_by_test_id("stProgress").first.inner_text(), heat_map
+
+    paths = sorted(demo_table.parent.glob("*.jpg"))[:40:5]
+    with server() as (url, _):
+        pages = [new_page(browser, f"{url}/diagnose?model={run.id}") for _ in paths]
+        for page in pages:
+            expect(page.get_by_text("It can only choose among")).to_be_visible()
+        for page, path in zip(pages, paths, strict=True):
+            upload(page, path)
+        at_once = [answer(page) for page in pages]
+        assert len({heat_map for _, heat_map in at_once}) == 8
+        for index in (0, 5):
+            alone = new_page(browser, f"{url}/diagnose?model={run.id}")
+            upload(alone, paths[index])
+            assert answer(alone) == at_once[index]
+
+
+def test_uploading_a_study_and_names_that_look_like_markup(browser, study, demo_table, tmp_path):
+    names = [
+        "**bold** ![x](/x.png)",
+        "<b>tag</b> $x$ :red[y]",
+        ":smile: 黑色素瘤 🙂 -> www.example.test",
+        "`code` [a](b) _c_",
+    ]
+    table = pd.read_csv(demo_table)
+    table["label"] = table["label"].map(dict(zip(study.info.classes, names, strict=True)))
+    table.to_excel(tmp_path / "labels.xlsx", index=False)
+    shutil.make_archive(str(tmp_path / "images"), "zip", demo_table.parent)
+    with server() as (url, _):
+        page = new_page(browser, f"{url}/data?task=new&source=Upload+files")
+        upload(page, [tmp_path / "images.zip", tmp_path / "labels.xlsx"])
+        sees(page, "180 images, 4 classes, 4 domains")
+        page.get_by_role("textbox", name="Name of the study").fill(names[0])
+        page.keyboard.press("Enter")
+        settle(page)
+        click(page, "Import", "Train a model")
+        marked = studies.find(names[0])
+        assert not marked.source_problems()
+        train(marked, names[1], Settings(backbone=TINY))
+        for path, text, expected in (
+            ("", "Your studies", names[:2]),
+            ("review?reviewer=A", "Take the suggestion", names),
+            ("results", "The model's answer", [n[:15] for n in names]),
+        ):
+            page.goto(f"{url}/{path}")
+            sees(page, text)
+            main = page.get_by_test_id("stMain")
+            assert all(name in main.inner_text().replace("\u2060", "") for name in expected)
+            expect(main.locator("img[src$='x.png'], a[href*='example'], .katex")).to_have_count(0)

@@ -1,0 +1,117 @@
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import timm
+import torch
+import torchvision
+from safetensors.torch import save_file
+
+from sepl_core import SeplError
+from sepl_core.data.decode import square
+from sepl_core.features import network, runtime, weights
+from sepl_core.features.cache import CHUNK, Cache, fill
+from sepl_core.features.encoder import Encoder
+from sepl_core.settings import SMALL_VIT
+from tests.conftest import TINY, picture
+
+PIXELS = np.stack([square(picture(seed), 224) for seed in range(4)])
+
+
+@pytest.mark.parametrize("name", [TINY, SMALL_VIT])
+def test_the_fast_runtimes_agree_with_plain_torch_in_every_part_of_every_layer(name):
+    net = Encoder(name).network
+    expected = net(torch.from_numpy(PIXELS)).numpy()
+    assert len(net.layers()) == 6
+    for runner in (runtime.runner_for(net), runtime.TorchRunner(net)):
+        found = np.stack(list(runner(lambda image=image: image for image in PIXELS)))
+        for part in np.split(np.arange(expected.shape[1]), expected.shape[1] // 64):
+            assert np.linalg.norm((found - expected)[:, part]) < 0.1 * np.linalg.norm(expected[:, part])
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
+def test_openvinos_telemetry_is_never_loaded():
+    script = (
+        "import sys; from sepl_core.features import encoder, runtime\n"
+        f"runtime.OpenVinoRunner(encoder.Encoder('{TINY}').network)\n"
+        "assert not any(module for name, module in sys.modules.items() if name.startswith('openvino_telemetry'))"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_running_out_of_memory_shrinks_the_batch():
+    def cramped(batch):
+        if len(batch) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return batch.flatten(1)
+
+    runner = runtime.TorchRunner(torch.nn.Identity(), cramped)
+    assert [vector[0] for vector in runner(lambda n=n: np.array([n]) for n in range(11))] == list(range(11))
+    assert runner.batch == 2
+
+
+def test_the_cache_resumes_and_mends_itself(tmp_path):
+    cache, keys, loaded = Cache(tmp_path / "c.sqlite"), [str(n) for n in range(300)], []
+
+    def everything(stop=None):
+        def load(row):
+            if row == stop:
+                raise KeyboardInterrupt
+            loaded.append(row)
+            return np.full(50, row, np.float16)
+
+        loaded.clear()
+        found = fill(cache, keys, load, lambda loaders: (loader() for loader in loaders), lambda done, total: None)
+        assert sorted((rows[0], vector[-1]) for rows, vector in found) == [(n, n) for n in range(300)]
+        return len(loaded)
+
+    with pytest.raises(KeyboardInterrupt):
+        everything(stop=200)
+    assert (everything(), everything()) == (300 - CHUNK, 0)
+    cache.path.write_bytes(cache.path.read_bytes().replace(np.full(50, 7, np.float16).tobytes(), bytes(100)))
+    assert everything() == 1
+    cache.path.write_bytes(b"not a database" * 100)
+    assert everything() == 300
+
+
+def test_missing_weights_are_an_error(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(SeplError, match="could not be downloaded"):
+        Encoder(TINY)
+    for name in ("hf-hub:someone/model", "local-dir:/x", "../x.y", "nonsense"):
+        with pytest.raises(SeplError, match="not the name"):
+            Encoder(name)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "torchvision:resnet18",
+        "torchvision:mobilenet_v3_small",
+        "efficientnet_b0",
+        "convnext_atto",
+        "vit_tiny_patch16_224",
+    ],
+)
+def test_own_checkpoints_keep_their_head(tmp_path, name):
+    own = name.removeprefix("torchvision:")
+    net = (timm.create_model if own == name else torchvision.models.get_model)(own, num_classes=3).eval()
+    torch.save({"state_dict": {f"module.{key}": value for key, value in net.state_dict().items()}}, tmp_path / "net.pt")
+    loaded, pixels = (
+        network.from_checkpoint(name, weights.read_checkpoint(tmp_path / "net.pt"), 3),
+        torch.from_numpy(PIXELS[:1]),
+    )
+    assert [layer.is_head for layer in loaded.layers()] == [False] * 6 + [True]
+    assert torch.allclose(loaded(pixels)[:, -3:], net(loaded.normalise(pixels)), atol=1e-4)
+
+
+def test_bad_checkpoints_are_refused(tmp_path):
+    save_file(timm.create_model("resnet18").state_dict(), tmp_path / "net.safetensors")
+    with pytest.raises(SeplError, match=r"does not fit .* missing \(such as layer1\.2"):
+        network.from_checkpoint("resnet34", weights.read_checkpoint(tmp_path / "net.safetensors"), 3)
+    torch.save(torch.nn.Linear(1, 1), tmp_path / "pickled.pt")
+    with pytest.raises(SeplError, match="weights-only"):
+        weights.read_checkpoint(tmp_path / "pickled.pt")

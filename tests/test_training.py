@@ -1,0 +1,132 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+from safetensors.torch import save_file
+
+from sepl_core import SeplError, Settings, import_study, predict, suspects, train
+from sepl_core.features.encoder import Encoder
+from sepl_core.training.dataset import assemble
+from sepl_core.workspace import studies
+from tests.conftest import TINY, write_pictures
+
+HELD_OUT = Settings(backbone=TINY, hold_out="North site")
+
+
+def edited(demo_table, tmp_path, change):
+    table = pd.read_csv(demo_table, dtype=str)
+    change(table.assign(image=[str(demo_table.parent / name) for name in table["image"]])).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    return import_study(tmp_path / "t.csv", "edited")
+
+
+def test_the_demos_wrong_labels_come_first(study, run):
+    table = suspects(run)
+    drawn = dict(zip(study.images["image_id"], study.table["drawn_as"], strict=True))
+    wrong = table["label"] != table["image_id"].map(drawn)
+    assert list(table) == ["image_id", "label", "suggested_label", "p_wrong", "entropy", "entropy_flag"]
+    assert len(table) == 135 and table["p_wrong"].is_monotonic_decreasing
+    assert wrong[: wrong.sum()].mean() > 0.7
+    assert (
+        table["entropy_flag"].sum() == 34
+        and table.groupby("entropy_flag")["entropy"].min()[True]
+        >= table.groupby("entropy_flag")["entropy"].max()[False]
+    )
+    assert run.record.results[0]["accuracy"][0] > 0.55
+
+
+def test_held_out_labels_change_nothing_and_the_cache_spares_the_network(run, demo_table, tmp_path, monkeypatch):
+    monkeypatch.setattr(Encoder, "run", lambda *_: pytest.fail("the network ran"))
+    other = edited(
+        demo_table, tmp_path, lambda t: t.assign(label=t["label"].where(t["domain"] != "North site", "Red spot"))
+    )
+    again = train(other, "again", HELD_OUT)
+    assert np.array_equal(again.scores.probabilities, run.scores.probabilities)
+    assert np.array_equal(again.scores.posterior, run.scores.posterior)
+    assert again.record.fingerprint == run.record.fingerprint and "torch" in run.record.versions
+
+
+def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
+    root = write_pictures(tmp_path / "in", [f"{n}.png" for n in range(30)])
+    shutil.copy(root / "3.png", root / "23.png")
+    rows = [[f"{n}.png", "ab"[n % 2], "xy"[n >= 20], f"l{n}", f"p{n}"] for n in range(30)]
+    rows[0][3], rows[1][4], rows[2][3], rows[4][2] = "l20", "p21", "l1", ""
+    pd.DataFrame(rows, columns=["image", "label", "domain", "lesion_id", "patient_id"]).to_csv(
+        root / "t.csv", index=False
+    )
+    split = assemble(import_study(root, "x"), Settings()).split("y")
+    assert (split.train.tolist(), split.test.tolist()) == (list(range(5, 20)), list(range(20, 30)))
+
+
+def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_path):
+    def change(table):
+        table.loc[0, "label"], table.loc[170:, "label"], table.loc[100:102, "domain"] = "Rarity", "", "Outpost"
+        return table[~table["domain"].isin(["East site"])]
+
+    run = train(edited(demo_table, tmp_path, change), "odd", Settings(backbone=TINY, each_domain=True))
+    assert [result["domain"] for result in run.record.results] == [
+        "",
+        "North site",
+        "Outpost",
+        "South site",
+        "West site",
+        "",
+    ]
+    assert any("Rarity" in note for note in run.record.notes) and any(
+        "as a domain: Outpost" in note for note in run.record.notes
+    )
+    assert not run.scores.trained[-10:].any() and (run.scores.named[-10:] >= 0).all()
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"preset": "paper", "aggregator": "hard", "voters": 3, "learn_prior": True, "rounds": 1},
+        {"learner": "erm", "steps": 20, "flip": 0.2},
+        {"preset": "paper", "learner": "erm++", "steps": 5, "blocks": 1, "rounds": 1},
+    ],
+)
+def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, changes):
+    run = train(study, "other", replace(HELD_OUT, **changes))
+    rows = np.flatnonzero(run.scores.tested)[:12]
+    table = predict([demo_table.parent / f"{name}.jpg" for name in run.scores.image_ids[rows]], run)
+    assert np.abs(table.filter(like="p_").to_numpy() - run.scores.probabilities[rows]).mean() < 0.03
+    assert run.record.results[0]["accuracy"][0] > 0.4
+    assert (
+        ("alone" in run.record.results[0])
+        == ("learner" in changes)
+        == any(m["name"] == "Own head" for m in run.record.members)
+    )
+    if "flip" in changes:
+        assert set(run.record.diagnostics["steps"][0]) == {"step", "validation", "source", "held_out", "flipped"}
+        assert np.array_equal(run.scores.truth[rows], assemble(study, Settings()).given[rows])
+
+
+def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_path):
+    small = edited(demo_table, tmp_path, lambda table: table[::6].drop(columns="domain"))
+    tuned = train(small, "whole", Settings(backbone=TINY, learner="coral", depth="whole", steps=2))
+    frozen = train(small, "frozen", Settings(backbone=TINY))
+    assert np.array_equal(tuned.scores.posterior, frozen.scores.posterior)
+    assert tuned.record.results[0]["images"] < frozen.record.results[0]["images"] == 30
+
+    save_file(timm.create_model(TINY, pretrained=True, num_classes=4).state_dict(), tmp_path / "own.safetensors")
+    own = train(small, "own", Settings(backbone="torchvision:resnet18", checkpoint=str(tmp_path / "own.safetensors")))
+    (tmp_path / "own.safetensors").unlink()
+    assert own.record.results == [] and "may have seen" in own.record.notes[0]
+    assert predict(demo_table.parent / "synthetic_0000.jpg", own)["status"][0] == "ok"
+
+
+def test_mistakes_are_named(study, tmp_path):
+    with pytest.raises(SeplError, match="Domains: East site, North site"):
+        train(study, "x", Settings(hold_out="Nowhere"))
+    with pytest.raises(SeplError, match="already a run"):
+        train(study, "run")
+    root = write_pictures(tmp_path / "in", [f"{'ab'[n % 2]}/{n}.png" for n in range(12)])
+    import_study(root, "moved")
+    shutil.rmtree(root / "a")
+    with pytest.raises(SeplError, match=r"has moved.*affected: 6"):
+        train(studies.find("moved"), "x")
