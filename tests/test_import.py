@@ -197,3 +197,12 @@ def test_real_ham10000_and_the_papers_skin_set_up(real):
         == skin.domains
         == ["age up to 40", "age 40 to 50", "age 50 to 65", "age over 65"]
     )
+
+
+@pytest.mark.parametrize("missing", ["gone/1.png", "kept/01.png", "kept/1.jpg"])
+def test_a_missing_file_never_borrows_a_namesake(tmp_path, missing):
+    root = write_pictures(tmp_path / "in", ["kept/1.png", "kept/2.png"])
+    (root / "t.csv").write_text(f"image,label\n{missing},wrong\nkept/1.png,a\nkept/2.png,b\n")
+    study = import_study(root / "t.csv", "x")
+    assert rows_of(study, "image_id", "label") == [("1", "a"), ("2", "b")]
+    assert study.left_out["image"].tolist() == [missing]

@@ -40,6 +40,8 @@ def main(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
     baseline = run_baseline(prepared, scorer.wrong)
     table[f"entropy ranking ({name})"] = scorer.ranking(fit.entropy)
     found = {} if baseline.suspicion is None else scorer.ranking(baseline.suspicion)
+    fair = baseline.probabilities / np.bincount(prepared.sample.labels)
+    table[f"plain probe, divided by class shares ({name})"] = scorer.answers(fair.argmax(axis=1))
     return table | {f"plain probe and cleanlab ({name})": scorer.probabilities(baseline.probabilities) | found}
 
 

@@ -43,6 +43,21 @@ class Matcher:
         return found
 
 
+def without_stand_ins(cells: list[str], matches: list[list[Source]]) -> list[list[Source]]:
+    """A file that one row names exactly is not also the loose match of another row, whose own file is missing."""
+
+    def closeness(cell: str, file: Source) -> int:
+        wanted, found = _parts(cell), _parts(file.name)
+        same_name = wanted[-1] in (found[-1], _stem(found[-1]))
+        return same_name + (same_name and wanted[-2:-1] in ([], found[-2:-1]))
+
+    rows = [[(file, closeness(cell, file)) for file in match] for cell, match in zip(cells, matches, strict=True)]
+    best: dict[Source, int] = {}
+    for file, score in (pair for row in rows for pair in row):
+        best[file] = max(score, best.get(file, 0))
+    return [[file for file, score in row if score == best[file]] for row in rows]
+
+
 def _parts(path: str) -> list[str]:
     parts = re.split(r"[\\/]+", unicodedata.normalize("NFC", path).casefold())
     return [part for part in parts if part not in ("", ".", "..")] or [""]

@@ -10,7 +10,7 @@ import pandas as pd
 from sepl_core.data import columns, limits, npz, sources
 from sepl_core.data.columns import Roles
 from sepl_core.data.folders import folder_table
-from sepl_core.data.matching import Matcher
+from sepl_core.data.matching import Matcher, without_stand_ins
 from sepl_core.data.sources import Source
 from sepl_core.data.tables import read_tables
 from sepl_core.errors import SeplError
@@ -113,6 +113,7 @@ def _from_tables(
             continue  # the same table saved twice
         hints = frame[domain] if domain in frame else [""] * len(frame)
         matches = [finder.find(cell, source, hint) for cell, hint in zip(frame[image], hints, strict=True)]
+        matches = without_stand_ins(frame[image].tolist(), matches)
         covered = {file[:2] for match in matches for file in match}
         if 2 * len(covered & listed) > len(covered):
             raise SeplError(f"Both {first.name} and {source.name} label these images. Say which table to use.")

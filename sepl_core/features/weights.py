@@ -75,7 +75,9 @@ def read_checkpoint(path: Path) -> State:
     if not path.is_file():
         raise SeplError(f"There is no checkpoint at {path}.")
     try:
-        state = load_file(path) if path.suffix.lower() == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        state: Any = (
+            load_file(path) if path.suffix.lower() == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+        )
         state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
         return {re.sub(r"^((module|_orig_mod)\.)+", "", key): value.detach().clone() for key, value in state.items()}
     except Exception as error:

@@ -176,8 +176,9 @@ class _Checkpoint:
         try:
             with safe_open(self.path, "pt") as file:
                 self.history = json.loads(file.metadata()["history"])
-                for name, tensor in file.get_tensors().items():
-                    states.setdefault(name.partition("/")[0], {})[name.partition("/")[2]] = tensor.clone()
+                for name in file.offset_keys():
+                    part, _, key = name.partition("/")
+                    states.setdefault(part, {})[key] = file.get_tensor(name).clone()
         except (FileNotFoundError, SafetensorError):
             return 0
         self.best = states["best"]

@@ -117,8 +117,9 @@ def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None)
             (target := scratch / own / path.relative_to(uploads)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, target)
             moved[str(path)] = target.relative_to(scratch).as_posix()
-    content.images["path"] = [moved.get(path, path) for path in content.images["path"]]
-    content.images["stamp"] = content.images["stamp"].where(~content.images["path"].isin(set(moved.values())), "")
+    stamps = {path: sources.stamp(str(scratch / place)) for path, place in moved.items()}
+    for column, changes in (("stamp", stamps), ("path", moved)):
+        content.images[column] = content.images["path"].map(changes).astype(str).fillna(content.images[column])
 
 
 def _keys(images: pd.DataFrame) -> pd.Series:

@@ -15,14 +15,13 @@ from sepl_core.method.landmarks import MOST, choose_landmarks
 from sepl_core.method.projection import fit_projection, joined
 from sepl_core.method.ridge import Ridge, choose_penalty, rbf
 from sepl_core.method.sample import Sample, chunks, folds_by_group
-from sepl_core.method.shift import allow_for_new_domains
 from sepl_core.method.stack import fit_stack
 from sepl_core.seeds import rng_for
 
 FOLDS = 5
 CLEANED = 0.4
 """Cleaned labels want this much of the penalty that suits the given ones."""
-PARTS = ("damping", "spanning", "siblings", "refit", "shift")
+PARTS = ("damping", "spanning", "siblings", "refit")
 """What the ablation can leave out."""
 
 
@@ -90,8 +89,6 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
         posterior = sample.reference.posterior
     else:
         posterior = siblings.posterior(stack(scores), sample.evidence, flips, groups)
-        if without != "shift":
-            stack = allow_for_new_domains(stack, sample, ridges[-2], members[-2].own_stack, targets, flips)
     panel = KernelPanel(projections, landmarks, members, stack)
     logits, votes = stack(scores), panel.votes(scores)
 
