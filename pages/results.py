@@ -18,6 +18,13 @@ def exported() -> bytes:
     return models.export(run)
 
 
+DOWNLOADS = {
+    "Model card": ("model-card.html", lambda: reports.model_card(record)),
+    "The model, for another computer": ("model.sepl", exported),
+    "Its answer for every image": ("answers.csv", lambda: spreadsheet.to_csv(suspects.answers_table(run), bom=True)),
+    "Suspected labels": ("suspects.csv", lambda: spreadsheet.to_csv(suspects.suspects(run), bom=True)),
+}
+
 with st.container(horizontal=True, vertical_alignment="bottom"):
     titles = [
         f"{compare.result_title(result)} ({wording.counted(result['images'], 'image')})" for result in record.results
@@ -29,26 +36,8 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     )
     st.space("stretch")
     with st.popover("Download", icon=":material/download:"):
-        st.download_button(
-            "Model card", lambda: reports.model_card(record), "model-card.html", on_click="ignore", type="tertiary"
-        )
-        st.download_button(
-            "The model, for another computer", exported, "model.sepl", on_click="ignore", type="tertiary"
-        )
-        st.download_button(
-            "Its answer for every image (CSV)",
-            lambda: spreadsheet.to_csv(suspects.answers_table(run), bom=True),
-            "answers.csv",
-            on_click="ignore",
-            type="tertiary",
-        )
-        st.download_button(
-            "Suspected labels (CSV)",
-            lambda: spreadsheet.to_csv(suspects.suspects(run), bom=True),
-            "suspects.csv",
-            on_click="ignore",
-            type="tertiary",
-        )
+        for label, (name, make) in DOWNLOADS.items():
+            st.download_button(label, make, name, on_click="ignore", type="tertiary")
     go("Review labels", "review")
 
 if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):

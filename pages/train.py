@@ -85,7 +85,11 @@ with st.expander("Advanced"):
             chosen["learn_prior"] = st.toggle("Learn how common each class is")
 
 settings = Settings(**chosen)
-about = [study.info.name[:40], settings.method_name, f"without {settings.hold_out[:30]}" if settings.hold_out else ""]
+about = [
+    settings.method_name.capitalize(),
+    f"without {settings.hold_out[:30]}" if settings.hold_out else "",
+    study.info.name[:40],
+]
 with st.container(horizontal=True, vertical_alignment="bottom"):
     name = st.text_input(
         "Name of the run", runs.unused_name(", ".join(filter(None, about))), files.LONGEST_NAME, width=420

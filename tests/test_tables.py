@@ -37,6 +37,8 @@ VARIANTS = {
     "spaces": text(separator=" , ").encode(),
     "header case": text(header=[name.upper() for name in HEADER]).encode(),
     "label case": text(column(1, str.upper, [0, 1])).encode(),
+    "full stops": text(column(2, lambda domain: domain + ".", [0])).encode(),
+    "full-width digits": text(column(4, lambda age: age.replace("5", "\uff15"))).encode(),
     "no extension": text(column(0, lambda path: path[:-4])).encode(),
     "no zeros": text(column(0, lambda path: str(int(path[4:7])))).encode(),
     "Windows paths": text(column(0, lambda path: "C:\\Users\\x\\" + path.upper().replace("/", "\\"))).encode(),
@@ -93,7 +95,7 @@ def test_an_ambiguous_table_is_refused_with_its_cause(table, content, cause):
 
 def test_missing_values_are_no_class_domain_or_group(table):
     table.write_text(
-        text([[ROWS[0][0], "", "n/a", "NA", ""], [ROWS[1][0], "unknown", "", "NA", ""], *ROWS[2:]]), "utf-8"
+        text([[ROWS[0][0], "", "n/a", "NA", ""], [ROWS[1][0], "unknown", "#REF!", "NA", ""], *ROWS[2:]]), "utf-8"
     )
     study = import_study(table, "x")
     assert (study.info.classes, study.domains) == (["mélanome", "naevus"], ["North", "South"])

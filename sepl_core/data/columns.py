@@ -19,7 +19,8 @@ NAMES = {
     "group": "group groupid lesionid lesion patientid patient subjectid subject caseid case mrn",
 }
 READER = re.compile("reader|rater|annotator|observer|reviewer|expert|dermatologist|radiologist|^label[0-9]+$")
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "unknown", "?", "-", "--", "–"})
+MISSING = frozenset({"", "na", "n/a", "nan", "null", "unknown", "?", "-", "--", "–"})
+SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 
 
 @dataclass
@@ -74,19 +75,20 @@ def guess(frame: pd.DataFrame, chosen: Roles) -> Roles:
 
 
 def tidy(cells: pd.Series) -> pd.Series:
-    """Blank the missing values, and give cells that differ only in case, spacing or a trailing .0 one spelling."""
+    """Blank the missing values, and give cells that differ only in case, spacing or a final . or .0 one spelling."""
     spelling: dict[str, str] = {}
     mapping = {}
     counts = cells.value_counts().sort_index(ascending=False).sort_values(ascending=False, kind="stable")
     for cell in map(str, counts.index):
         text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
-        mapping[cell] = "" if text.casefold() in MISSING else spelling.setdefault(text.casefold(), text)
+        key = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+        mapping[cell] = "" if key in MISSING or SPREADSHEET_ERROR.fullmatch(key) else spelling.setdefault(key, text)
     return cells.map(mapping).astype(str)
 
 
 def numbers(cells: pd.Series) -> pd.Series:
     """Cells as numbers, with decimal commas understood; NaN where there is none."""
-    return pd.to_numeric(cells.str.replace(",", ".", regex=False), errors="coerce")
+    return pd.to_numeric(cells.str.normalize("NFKC").str.replace(",", ".", regex=False), errors="coerce")
 
 
 def one_hot_labels(frame: pd.DataFrame, names: list[str]) -> tuple[pd.Series, pd.Series]:

@@ -84,13 +84,7 @@ def _train(
     body = [p for p in learner.parameters() if p.requires_grad and all(p is not head for head in heads)]
     rate = task.rate * learner.rate_factor
     groups: list[dict[str, Any]] = [{"params": body}, {"params": heads, "lr": rate * HEAD_RATE}]
-    optimiser = torch.optim.Adam(
-        groups,
-        rate,
-        (learner.beta1, 0.999),
-        weight_decay=task.weight_decay,
-        fused=True,
-    )
+    optimiser = torch.optim.Adam(groups, rate, (learner.beta1, 0.999), weight_decay=task.weight_decay, fused=True)
     scaler = torch.amp.GradScaler(device.best_device().type, enabled=device.fast_dtype() == torch.float16)
     judged = copy.deepcopy(learner) if learner.average_from is not None else learner
     saved = _Checkpoint(

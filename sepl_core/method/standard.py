@@ -102,10 +102,7 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
 
 
 def _refitted(
-    given: Tensor,
-    out_of_fold: Callable[[Tensor], Tensor],
-    clean: Callable[[Tensor], Tensor],
-    folds: np.ndarray,
+    given: Tensor, out_of_fold: Callable[[Tensor], Tensor], clean: Callable[[Tensor], Tensor], folds: np.ndarray
 ) -> Tensor:
     """Out-of-fold scores of a fit to cleaned labels.
 

@@ -35,7 +35,8 @@ def reason(desk: Desk, case: Case) -> str:
         for label in (desk.suggested[row], desk.labels[row])
         if label in classes
     ]
-    others = sum(desk.labels[other] == desk.suggested[row] for other in desk.lesion(row))
+    trained_on = desk.run.scores.labels[desk.in_run[desk.lesion(row)]]  # with the corrections that the run knew of
+    others = int((trained_on == classes.index(desk.suggested[row])).sum())
     support = (
         f" {wording.counted(others, 'other image')} of this case {'carries' if others == 1 else 'carry'} the "
         "suggested label."

@@ -1,18 +1,13 @@
 """Train, test and store one run."""
 
-import hashlib
-import platform
 import time
 from dataclasses import asdict, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-import sepl_core
 from sepl_core.errors import SeplError
-from sepl_core.features import device
 from sepl_core.method import entropy
 from sepl_core.method.familiarity import outlier_scores
 from sepl_core.method.fit import Fit
@@ -24,9 +19,10 @@ from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.training.fitting import Prepared, Trainer
-from sepl_core.training.results import Answers, by_layer, summarise
-from sepl_core.workspace import files, jobs, model_file, runs, studies
-from sepl_core.workspace.runs import FEW, Record, Run, Scores
+from sepl_core.training.record import make_record
+from sepl_core.training.results import Answers, summarise
+from sepl_core.workspace import jobs, model_file, runs, studies
+from sepl_core.workspace.runs import Record, Run, Scores
 from sepl_core.workspace.studies import Study
 
 
@@ -123,7 +119,7 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> t
         trainer.frozen.array, trainer.frozen.layers, data.groups, rng_for(settings.seed, "outliers")
     )
     found = findings.find(data.study, data.groups, embedding, strangeness)
-    record = _record(data, settings, prepared, model, fit, name, results, notes, time.monotonic() - began)
+    record = make_record(data, settings, prepared, model, fit, name, results, notes, time.monotonic() - began)
     # The model file travels, and a checkpoint's path may name its owner.
     model.card = asdict(
         replace(
@@ -190,75 +186,4 @@ def _scores(
         ambiguous=ambiguous,
         embedding=embedding.astype(np.float16),
         findings=found,
-    )
-
-
-def _record(
-    data: Dataset,
-    settings: Settings,
-    prepared: Prepared,
-    model: Model,
-    fit: Fit,
-    name: str,
-    results: list[dict[str, Any]],
-    notes: list[str],
-    seconds: float,
-) -> Record:
-    info, rows, present = data.study.info, prepared.split.train, prepared.present
-    counts = np.bincount(data.best_labels[rows], minlength=len(data.classes))
-    if small := [
-        data.study.class_name(label) for label, count in zip(data.classes, counts, strict=True) if count < FEW
-    ]:
-        notes.append(f"Too few training images (under {FEW}) to learn or judge: {', '.join(small)}.")
-    if small := [result["domain"] for result in results if result["kind"] == "held_out" and result["images"] < FEW]:
-        notes.append(f"Too few images (under {FEW}) to judge as a domain: {', '.join(small)}.")
-    judged = prepared.sample.calibration()[0]
-    right = fit.posterior[judged].gather(1, fit.votes[judged].argmax(2)).mean(0).tolist()
-    members = [
-        {
-            "name": title,
-            "layers": layers,
-            "influence": float(pull),
-            "reliability": share,
-            "matrix": matrix.astype(float).round(3).tolist(),
-        }
-        for (title, layers), pull, share, matrix in zip(
-            model.panel.voters, fit.influence, right, fit.matrices, strict=True
-        )
-    ]
-    content = sorted(
-        zip(
-            data.study.images["key"].to_numpy(object)[rows],
-            data.best_labels[rows].tolist(),
-            data.domains[rows],
-            strict=True,
-        )
-    )
-    diagnostics = {
-        "steps": prepared.history,
-        "layers": by_layer(model, prepared.features.array, data, rows, present) if settings.flip else {},
-    }
-    return Record(
-        name=name,
-        created=files.now(),
-        study_name=info.name,
-        description=info.description,
-        synthetic=info.synthetic,
-        settings=asdict(settings),
-        classes=data.classes,
-        class_names=info.class_names,
-        serious=info.serious,
-        counts=counts.tolist(),
-        known=model.classes,
-        domains=sorted(set(data.domains[rows]) - {""}),
-        members=members,
-        results=results,
-        fingerprint=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
-        versions={"sepl": sepl_core.__version__, "python": platform.python_version()}
-        | {p: version(p) for p in ("torch", "timm", "numpy")},
-        device=device.describe(),
-        seconds=seconds,
-        corrections=int((data.confirmed[rows] >= 0).sum()),
-        notes=notes,
-        diagnostics=diagnostics,
     )

@@ -3,6 +3,7 @@
 from typing import Any
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from sepl_core import wording
 from sepl_core.ui import selection
@@ -25,9 +26,16 @@ def start(job: Job) -> None:
 
 def panel(*kinds: str) -> bool:
     """Show the jobs of these kinds, and say whether any is running."""
-    running = any(job.state == "running" for job in _of(kinds))
-    st.fragment(_cards, run_every=1 if running else None)(kinds, running)
-    return running
+    found = _of(kinds)
+    for job in found:
+        if job.state == "done" and st.session_state.get("awaited") == job.id:
+            _open(job)
+        elif job.state != "running":
+            with _card(job):
+                _ended(job)
+    if running := [job.id for job in found if job.state == "running"]:
+        _watch(running)
+    return bool(running)
 
 
 def forget(job_id: str) -> None:
@@ -41,17 +49,20 @@ def _of(kinds: tuple[str, ...]) -> list[Job]:
     return [job for job in jobs.all_jobs() if job.kind in kinds]
 
 
-def _cards(kinds: tuple[str, ...], was_running: bool) -> None:
-    found = _of(kinds)
-    for job in found:
-        if job.state == "done" and st.session_state.get("awaited") == job.id:
-            _open(job)
-    if was_running != any(job.state == "running" for job in found):
+def _card(job: Job) -> DeltaGenerator:
+    card = st.container(border=True)
+    card.markdown(f"**{plain(job.title)}**")
+    return card
+
+
+@st.fragment(run_every=1)
+def _watch(ids: list[str]) -> None:
+    running = [job for job in jobs.all_jobs() if job.id in ids and job.state == "running"]
+    if len(running) < len(ids):
         st.rerun()
-    for job in found:
-        with st.container(border=True):
-            st.markdown(f"**{plain(job.title)}**")
-            (_running if job.state == "running" else _ended)(job)
+    for job in running:
+        with _card(job):
+            _running(job)
 
 
 def _running(job: Job) -> None:

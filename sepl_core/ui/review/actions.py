@@ -57,6 +57,13 @@ def button(
     )
 
 
+def free_the_keys(*state: object) -> None:
+    """Streamlit ignores shortcuts while a tick box or list keeps the focus. Take it away whenever `state` changes."""
+    idle = "input[type=checkbox], [role=combobox][aria-expanded=false]"
+    script = f"if (document.activeElement.matches('{idle}')) document.activeElement.blur() // {hash(state)}"
+    st.sidebar.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+
+
 def moved_on(done: str, keep_case: bool = False) -> None:
     st.session_state.press, st.session_state.done = files.new_id(), done
     if not keep_case:

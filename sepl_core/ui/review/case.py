@@ -64,6 +64,7 @@ def _buttons(hand: Hand, case: Case, visible: bool) -> None:
         f"Apply to all {len(lesion) + 1} images of this lesion or patient", key=f"whole {desk.keys[row]}"
     )
     rows = [row, *lesion] if whole else [row]
+    actions.free_the_keys(whole, hand.mode, st.session_state.get("windowed"), st.session_state.pinned[0])
 
     def labelled(label: str) -> str:
         if blind:
@@ -140,6 +141,7 @@ def _context(hand: Hand, row: int) -> None:
 
 def _pair(hand: Hand, case: Case) -> None:
     desk = hand.desk
+    actions.free_the_keys(hand.mode, st.session_state.pinned[0])
     st.write(plain(reasons.reason(desk, case)))
     for row, cell in zip((case.row, case.other), st.columns(2), strict=True):
         with cell, guarded():
