@@ -48,7 +48,7 @@ def before_and_after(before: Run, after: Run) -> tuple[int, list[dict[str, list[
     if not len(shared):
         return None
     translate = pd.Index(after.record.classes).get_indexer(pd.Index(before.record.classes))
-    answers = translate[before.scores.named[rows[shared]]], after.scores.named[shared]
+    answers = translate[before.scores.test_named[rows[shared]]], after.scores.test_named[shared]
     return len(shared), [
         metrics.with_intervals(after.scores.truth[shared], named, after.scores.groups[shared]) for named in answers
     ]
@@ -69,8 +69,8 @@ def by_column(run: Run, study: Study, column: str, domain: str = "") -> pd.DataF
     table = []
     for value in [*splits.in_order(values[tested].tolist()), ""]:
         if (rows := np.flatnonzero(tested & (values == value))).size:
-            figures = metrics.with_intervals(scores.truth[rows], scores.named[rows], scores.groups[rows])
-            caught = metrics.share(scores.attention[rows][serious[rows]])
+            figures = metrics.with_intervals(scores.truth[rows], scores.test_named[rows], scores.groups[rows])
+            caught = metrics.share(scores.test_attention[rows][serious[rows]])
             table.append((value or "not recorded", len(rows), *figures["accuracy"], figures["balanced"][0], caught))
     return pd.DataFrame(table, columns=["value", "images", "accuracy", "low", "high", "balanced", "caught"])
 

@@ -26,7 +26,8 @@ class Scan:
     origin: str
     unlisted: list[Source] = field(default_factory=list)
     arrays: list[Source] = field(default_factory=list)
-    bad_zips: list[Source] = field(default_factory=list)
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    """Whole files that were passed over, each with the reason."""
     has_table: bool = False
     dicom_groups: bool = True
     """Whether DICOM patient ids serve as groups. Choosing "no group" turns it off."""
@@ -56,7 +57,9 @@ def scan(
         raise SeplError(f"No images were found in {', '.join(path.name for path in given)}.{why}")
     limits.check(len(result.table) + len(result.unlisted), limits.ROWS, "images")
     result.roles = columns.guess(result.table, result.roles)
-    result.bad_zips, result.dicom_groups = found["zip"], chosen.group != ""
+    result.dicom_groups = chosen.group != ""
+    result.skipped = [(file.name, sources.UNREADABLE_ZIP) for file in found["zip"]]
+    result.skipped += [(file.name, "Arrays are imported by themselves.") for file in found["npz"] if not result.arrays]
     return result
 
 
@@ -82,20 +85,22 @@ def _from_tables(
     tables: list[Source], images: list[Source], chosen: Roles, explicit: bool, roots: Sequence[Path] | None
 ) -> Scan | None:
     finder = _Finder(images, roots)
-    sheets: list[tuple[Source, pd.DataFrame, str]] = []
+    sheets, unreadable = list[tuple[Source, pd.DataFrame, str]](), None
     for source in tables:
         try:  # a look at the start spares reading large tables of pixel values
             wanted = explicit or any(finder.image_column(f, source, None) for f in read_tables(source, peek=True))
-        except SeplError:
-            if Path(source.name).suffix.lower() not in ("", ".txt") and len(tables) == 1:
-                raise
-            continue  # licences and read-me files
+        except SeplError as error:
+            if Path(source.name).suffix.lower() not in ("", ".txt"):  # licences and read-me files are no loss
+                unreadable = error
+            continue
         frames = read_tables(source) if wanted else []
         if explicit and not frames:
             raise SeplError(f"{source.name} has no rows under its header.")
         for frame in frames:
             if column := finder.image_column(frame, source, chosen.image):
                 sheets.append((source, frame, column))
+    if unreadable:
+        raise SeplError(f"{unreadable} Mend it, or say which table to use.")
     if not sheets:
         if explicit:
             raise SeplError(
@@ -152,13 +157,7 @@ class _Finder:
             return [self._by_path[path]]
         spelt = not table.member and os.path.isfile(path) and _inside(path, self._roots)
         if spelt and (self._given is None or os.path.isabs(name)):
-            return [
-                Source(
-                    path,
-                    "",
-                    Path(os.path.relpath(path, folder) if Path(path).is_relative_to(folder) else name).as_posix(),
-                )
-            ]
+            return [Source(path, "", path.removeprefix(folder + os.sep).replace(os.sep, "/"))]
         if self._given is None and folder not in self._beside:
             self._beside[folder] = Matcher(_by_kind([Path(folder)], self._roots)["image"])
         return (self._given or self._beside[folder]).find(cell, hint)

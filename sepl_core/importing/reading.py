@@ -60,7 +60,7 @@ def read_images(
     extra = (
         ("", [file.name if i == at else "" for i in range(len(header))], [""] * 5, [file]) for file in found.unlisted
     )
-    kept, left_out, copies = [], [["", file.name, sources.UNREADABLE_ZIP, ""] for file in found.bad_zips], 0
+    kept, left_out, copies = [], [["", name, reason, ""] for name, reason in found.skipped], 0
     first_row: dict[tuple[str, str], tuple[str, str]] = {}
     seen = set()
     for position, (number, cells, (label, domain, group, patient, problem), match) in enumerate([*listed, *extra]):

@@ -74,10 +74,8 @@ def train(sample: Sample, seed: int, tick: Callable[[int, int], None], without: 
             return siblings.posterior(stack(scores), sample.evidence, flips, groups)
 
         if without != "refit":
-            targets, scores = (
-                clean(scores),
-                _refitted(given, out_of_fold, clean, folds_by_group(sample.groups, FOLDS, rng)),
-            )
+            targets = clean(scores)
+            scores = _refitted(given, out_of_fold, clean, folds_by_group(sample.groups, FOLDS, rng))
     tick(3, 4)
     rows, known = sample.calibration()
     stack = fit_stack(scores[rows], known, flips)[0]

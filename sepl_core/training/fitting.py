@@ -61,6 +61,8 @@ class Trainer:
     def prepare(self, split: Split, settings: Settings | None = None) -> Prepared:
         settings, data = settings or self.settings, self.data
         present = np.unique(np.r_[data.given[split.train], data.best_labels[split.train]])
+        if settings.checkpoint:  # its head speaks of all the study's classes
+            present = np.arange(len(data.classes))
         if not settings.learner and not settings.checkpoint:
             return Prepared(
                 split, self.frozen, self._sample(self.frozen, split, present, settings.preset != "paper"), present

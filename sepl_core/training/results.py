@@ -1,58 +1,44 @@
 """A model's answers for a study's images, and the figures made from them."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sepl_core.method import metrics
+from sepl_core.method import entropy, metrics
+from sepl_core.method.fit import Fit
 from sepl_core.method.model import Model, Output
 from sepl_core.training.dataset import Dataset
+from sepl_core.training.fitting import Prepared
+from sepl_core.workspace.runs import Scores
 
 
-@dataclass
 class Answers:
     """One row for each image of the study, in the study's classes."""
 
-    probabilities: np.ndarray
-    named: np.ndarray
-    plausible: np.ndarray
-    attention: np.ndarray
-    familiar: np.ndarray
-    votes: np.ndarray
-    head: np.ndarray
+    def __init__(self, data: Dataset) -> None:
+        count, classes, self.data = len(data.given), len(data.classes), data
+        self.probabilities, self.plausible = np.zeros((count, classes), np.float32), np.zeros((count, classes), bool)
+        self.named, self.head, self.votes = np.full(count, -1), np.full(count, -1), np.empty((count, 0), np.int16)
+        self.attention, self.familiar, self.scored = np.zeros((3, count), bool)
 
-    @classmethod
-    def blank(cls, data: Dataset, members: int) -> "Answers":
-        count, classes = len(data.given), len(data.classes)
-        return cls(
-            np.zeros((count, classes), np.float32),
-            np.full(count, -1),
-            np.zeros((count, classes), bool),
-            np.zeros(count, bool),
-            np.ones(count, bool),
-            np.full((count, members), -1, np.int16),
-            np.full(count, -1),
-        )
-
-    def put(self, rows: np.ndarray, model: Model, output: Output, present: np.ndarray, head: np.ndarray | None) -> None:
-        verdict = model.rule(output.probabilities)
-        self.probabilities[np.ix_(rows, present)], self.plausible[np.ix_(rows, present)] = (
-            output.probabilities,
-            verdict.plausible,
-        )
-        self.named[rows], self.attention[rows], self.familiar[rows] = (
-            present[verdict.named],
-            verdict.attention,
-            output.familiar,
-        )
-        self.votes[rows, : output.votes.shape[1]] = present[output.votes.argmax(axis=2)]
-        self.head[rows] = -1 if head is None else head
+    def put(self, rows: np.ndarray, prepared: Prepared, model: Model, output: Output | None = None) -> None:
+        if not len(rows):
+            return
+        output, present = output or model(prepared.features.array, rows), prepared.present
+        verdict, cells = model.rule(output.probabilities), np.ix_(rows, present)
+        self.probabilities[cells], self.plausible[cells] = output.probabilities, verdict.plausible
+        self.named[rows], self.attention[rows] = present[verdict.named], verdict.attention
+        self.familiar[rows], self.scored[rows] = output.familiar, self.data.truth[rows] >= 0
+        if not self.votes.size:
+            self.votes = np.full((len(self.named), output.votes.shape[1]), -1, np.int16)
+        self.votes[rows] = present[output.votes.argmax(axis=2)]
+        if (head := prepared.head_answers(rows)) is not None:
+            self.head[rows] = head
 
 
-def summarise(answers: Answers, data: Dataset, rows: np.ndarray, kind: str, domain: str = "") -> dict[str, Any]:
+def summarise(answers: Answers, rows: np.ndarray, kind: str, domain: str = "") -> dict[str, Any]:
     """`kind` is held_out (one domain), pooled (all of them) or folds (by group, within the training domains)."""
-    rows = rows[data.truth[rows] >= 0]
+    data, rows = answers.data, rows[answers.scored[rows]]
     truth, named, groups = data.truth[rows], answers.named[rows], data.groups[rows]
     serious = np.isin(np.array(data.classes)[truth], data.study.info.serious)
     result = {
@@ -87,3 +73,35 @@ def by_layer(
         "source": (votes == data.truth[rows, None]).mean(axis=0).tolist(),
         "flipped": ((votes == data.given[rows, None])[flipped].sum(axis=0) / max(flipped.sum(), 1)).tolist(),
     }
+
+
+def make_scores(
+    prepared: Prepared, fit: Fit, gamma: float, test: Answers, own: Answers, embedding: np.ndarray, found: np.ndarray
+) -> Scores:
+    data, rows = own.data, prepared.split.train
+    trained, ambiguous = np.zeros((2, len(data.given)), bool)
+    doubt, posterior = np.full(len(data.given), np.nan), own.probabilities.copy()
+    trained[rows], doubt[rows], ambiguous[rows] = True, fit.entropy, entropy.highest(fit.entropy, gamma)
+    posterior[np.ix_(rows, prepared.present)] = fit.posterior.numpy()
+    return Scores(
+        keys=data.study.images["key"].to_numpy(object),
+        image_ids=data.study.images["image_id"].to_numpy(object),
+        domains=data.domains,
+        groups=data.groups,
+        given=np.where(trained, data.given, data.truth),
+        confirmed=data.confirmed,
+        truth=data.truth,
+        trained=trained,
+        tested=test.scored,
+        test_named=test.named,
+        test_attention=test.attention,
+        probabilities=own.probabilities,
+        named=own.named,
+        familiar=own.familiar,
+        votes=own.votes,
+        posterior=posterior,
+        entropy=doubt,
+        ambiguous=ambiguous,
+        embedding=embedding.astype(np.float16),
+        findings=found,
+    )

@@ -79,11 +79,12 @@ class Scores:
     """The label as scored against: corrected, and never flipped."""
     trained: np.ndarray
     tested: np.ndarray
+    test_named: np.ndarray
+    """The answer that was scored, from the model that left out this image's domain or fold."""
+    test_attention: np.ndarray
     probabilities: np.ndarray
-    """From a model that saw no label of the image's group."""
+    """From the kept model, and out of fold where it trained on the image."""
     named: np.ndarray
-    plausible: np.ndarray
-    attention: np.ndarray
     familiar: np.ndarray
     votes: np.ndarray
     """(images, members): the class that each member chose."""
