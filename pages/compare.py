@@ -16,7 +16,7 @@ if not runs:
     )
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    chosen = st.multiselect("Runs", runs, list(runs)[:6], lambda key: runs[key].record.name)
+    chosen = st.multiselect("Runs", runs, list(runs)[:6], lambda key: runs[key].record.name, wrap=True)
     measure = (
         st.segmented_control("Measure", MEASURES, default="balanced", required=True, format_func=MEASURES.__getitem__)
         or "balanced"

@@ -2,6 +2,7 @@ import pandas as pd
 import streamlit as st
 
 from sepl_core import spreadsheet, wording
+from sepl_core.data import demo
 from sepl_core.diagnose import inputs, reports
 from sepl_core.ui import selection
 from sepl_core.ui.text import guarded, heading, plain
@@ -54,7 +55,15 @@ card_slot.download_button(
     type="tertiary",
     on_click="ignore",
 )
-if not uploads:
+files = [(upload.name, upload.getvalue()) for upload in uploads]
+key: object = (model, [upload.file_id for upload in uploads])
+# Someone who is taking the tour has no image of the demo's kind at hand.
+if not uploads and model.record.synthetic:
+    if st.button("Draw a new synthetic image", icon=":material/brush:"):
+        st.session_state.drawing = st.session_state.get("drawing", 0) + 1
+    if number := st.session_state.get("drawing"):
+        files, key = [(f"New drawing {number}", demo.new_picture(number))], (model, number)
+if not files:
     st.session_state.pop("answers", None)
     with intro.container(border=True):
         st.markdown(
@@ -65,8 +74,7 @@ if not uploads:
     networks.warm_up(model)
     st.stop()
 
-items = inputs.from_uploads((upload.name, upload.getvalue()) for upload in uploads)
-key = (model, [upload.file_id for upload in uploads])
+items = inputs.from_uploads(files)
 if st.session_state.get("answers", (None,))[0] != key:
     st.session_state.answers = key, model.answer(items, bar)
     bar.slot.empty()

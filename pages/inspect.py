@@ -30,8 +30,9 @@ if view == "Typical mistakes":
         "Read along a row: of the images that truly are this class, the share that the layer calls each class; "
         "so a dark diagonal marks a layer to trust. These are the Dawid-Skene matrices."
     )
-    for member, cell in pictures.grid(record.members, 2):
-        with cell.container(border=True):
+    row = st.container(horizontal=True)
+    for member in record.members:
+        with row.container(border=True, width=480):
             st.markdown(
                 f"**{plain(member['name'])}** :gray[right {plain(wording.percent(member['reliability']))} of the time]"
             )

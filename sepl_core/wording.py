@@ -86,7 +86,7 @@ def best_match(diagnoser: "Diagnoser", answer: "Answer") -> str:
     named, likeliest = diagnoser.names[answer.named], diagnoser.names[answer.plausible[0]]
     if answer.named == answer.plausible[0]:
         return f"Best match: {named}."
-    return f"Best match: {named}. {likeliest} has the higher chance mainly because it is much more common."
+    return f"{likeliest} is likeliest, but it is also far more common. Allowing for that, the best match is {named}."
 
 
 def layers_agree(diagnoser: "Diagnoser", answer: "Answer") -> str:

@@ -106,7 +106,10 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
         visit(page, "Compare", "Lines are 95% intervals")
         visit(page, "Train", "Roughly")
 
-        visit(page, "Diagnose", "Dermoscopy only")
+        visit(page, "Diagnose", "Trained on synthetic drawings")
+        click(page, "Draw a new synthetic image", "Plausible diagnoses")
+        choose(page, "Model", "Starter model")
+        sees(page, "Dermoscopy only")
         stored = set(home.rglob("*"))
         upload(page, demo_table.parent / "synthetic_0000.jpg")
         sees(page, "this image is unfamiliar")

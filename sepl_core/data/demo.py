@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from sepl_core.data.decode import encode
 from sepl_core.seeds import rng_for
 
 SIDE = 256
@@ -37,6 +38,13 @@ def write_demo(folder: Path, per_site: int = 80) -> Path:
     with open(folder / "labels.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["image", "label", "domain", "group", "age", "sex", "drawn_as"], *rows])
     return folder / "labels.csv"
+
+
+def new_picture(number: int) -> bytes:
+    """A JPEG that is not in the demo study."""
+    rng = rng_for("new picture", number)
+    pixels = _photograph(*_lesion(number % len(CLASSES), rng), str(rng.choice(list(SKIN))), rng)
+    return encode(Image.fromarray(pixels), quality=92)
 
 
 def _blotches(rng: np.random.Generator, cells: int) -> np.ndarray:

@@ -95,6 +95,7 @@ def _open(job: Job) -> None:
     job.dismiss()
     if job.kind in ("train", "demo"):
         selection.choose(job.request["study"], job.message)
+        st.session_state.model = job.message
         st.switch_page(page("results"))
     selection.choose(job.message)
     st.switch_page(page("data"), query_params={})

@@ -9,7 +9,7 @@ import streamlit as st
 from sepl_core import compare, wording
 from sepl_core.review import suspects
 from sepl_core.ui import charts
-from sepl_core.ui.text import go, guarded, plain
+from sepl_core.ui.text import go, guarded, pair, plain
 from sepl_core.workspace.runs import FEW, Run
 from sepl_core.workspace.studies import Study
 
@@ -50,8 +50,9 @@ def headline(result: Result) -> None:
                 "The share of all other cases that were not marked.",
             ),
         ]
-    for (title, value, note, hint), cell in zip(tiles, st.columns(len(tiles)), strict=True):
-        cell.metric(title, value, note, "off", help=hint, border=True, delta_arrow="off", height="stretch")
+    row = st.container(horizontal=True)  # unlike columns, this wraps on a tablet
+    for title, value, note, hint in tiles:
+        row.metric(title, value, note, "off", help=hint, border=True, delta_arrow="off", width=234)
 
 
 def by_class(run: Run, study: Study, result: Result) -> None:
@@ -60,7 +61,7 @@ def by_class(run: Run, study: Study, result: Result) -> None:
     for title, column in (("Sensitivity", "sensitivity"), ("Specificity", "specificity")):
         shown[title] = table[column].map(wording.percent)
     shown["Sensitivity"] = shown["Sensitivity"].where(~table["images"].between(1, FEW - 1), "too few")
-    left, right = st.columns([5, 6], gap="medium")
+    left, right = pair(450, 510)
     with left:
         st.dataframe(shown, hide_index=True)
         st.caption(
@@ -81,7 +82,7 @@ def by_class(run: Run, study: Study, result: Result) -> None:
 
 
 def by_domain(run: Run, study: Study, result: Result) -> None:
-    left, right = st.columns(2)
+    left, right = pair(480, 480)
     for cell, measure, title in ((left, "accuracy", "Accuracy"), (right, "balanced", "Balanced accuracy")):
         with cell:
             charts.intervals(compare.side_by_side([run], measure), measure, title)
@@ -119,7 +120,7 @@ def by_patient(run: Run, study: Study, result: Result) -> None:
 
 
 def confidence(run: Run, study: Study, result: Result) -> None:
-    left, right = st.columns(2, gap="medium")
+    left, right = pair(480, 480)
     with left:
         st.markdown(f"**Its stated chances are off by {100 * result['calibration']['error']:.1f} points on average.**")
         charts.reliability(result["calibration"], "reliability")
@@ -145,7 +146,7 @@ def layers(run: Run, study: Study, result: Result) -> None:
     )
     names = [*(member["name"] for member in run.record.members), "Final answer"]
     figures = np.array([*result["members"], [result["accuracy"][0], result["balanced"][0]]])
-    for cell, title, values in zip(st.columns(2), ("Accuracy", "Balanced accuracy"), figures.T, strict=True):
+    for cell, title, values in zip(pair(480, 480), ("Accuracy", "Balanced accuracy"), figures.T, strict=True):
         with cell:
             charts.bars(names, {title: values.tolist()}, f"layers {title}", title, 1.08)
 
@@ -162,7 +163,7 @@ def wrong_labels(run: Run, study: Study, result: Result) -> None:
             f"about {count}.** Mistakes that look right to the model are not counted."
         )
         go("Review them", "review")
-    left, right = st.columns(2, gap="medium")
+    left, right = pair(480, 480)
     with left:
         for column, title in (("label", "Wrong labels, by label"), ("domain", "Wrong labels, by domain")):
             shares = images[images[column] != ""].groupby(column)["p_wrong"].mean()

@@ -1,7 +1,5 @@
 """The frame round every screen."""
 
-import logging
-
 import streamlit as st
 
 from sepl_core.errors import plain_message
@@ -51,8 +49,6 @@ def run() -> None:
 
 
 def show_error(error: Exception) -> bool:
-    if (message := plain_message(error)) is None:
-        logging.getLogger("sepl").error("Unexpected error", exc_info=error)
-        message = "Something went wrong inside SEPL. Your work is safe; reload the page to go on."
+    message = plain_message(error) or "Something went wrong inside SEPL. Your work is safe; reload the page to go on."
     st.error(plain(message), icon=":material/error:")
     return True

@@ -24,9 +24,7 @@ def overview(study: Study) -> None:
     counts = _counts(study)
     figures = {"Images": len(images), "Classes": len(study.info.classes), "Domains": max(1, len(study.domains))}
     for (title, count), cell in zip(
-        (figures | {"Lesions or patients": len(set(images["group"].unique()) - {""})}).items(),
-        st.columns(4),
-        strict=True,
+        (figures | {"Lesions, patients": len(set(images["group"].unique()) - {""})}).items(), st.columns(4), strict=True
     ):
         cell.metric(title, f"{count:,}" if count else "–", border=True)
     st.dataframe(counts.style.format("{:,}"), alt="Images by class and domain")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from sepl_core.errors import plain_message
 from sepl_core.workspace import files
@@ -41,6 +42,12 @@ def empty(message: str, label: str, target: str) -> NoReturn:
         st.write(message)
         go(label, target)
     st.stop()
+
+
+def pair(left: int, right: int) -> list[DeltaGenerator]:
+    """Two panels of these widths: side by side on a laptop, one above the other on a tablet."""
+    row = st.container(horizontal=True)
+    return [row.container(width=width) for width in (left, right)]
 
 
 def views(options: list[str], key: str = "view") -> str:
