@@ -15,7 +15,7 @@ from sepl_core.method.sample import Sample, folds_by_group, span
 
 WIDTH = 768
 FIT_ROWS = 6000
-FALSE_ALARMS = 0.012
+FALSE_ALARMS = 0.017
 MOST_DOMAINS = 6
 
 
