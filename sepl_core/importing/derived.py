@@ -9,7 +9,7 @@ from sepl_core.errors import SeplError
 from sepl_core.importing.study import describe, import_study
 from sepl_core.progress import Progress, silent
 from sepl_core.workspace import files, studies
-from sepl_core.workspace.studies import Content, Study
+from sepl_core.workspace.studies import Study
 
 DEMO_NAME = "Demo (synthetic)"
 
@@ -31,12 +31,11 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
     name = files.clean_name(name or f"{study.info.name[:70]}, paper's {setup} set-up", "study")
     if studies.by_name(name):
         raise SeplError(f'There is already a study called "{name}".')
-    whole = study.content()
-    images = setups.select(setup, whole.images, whole.table, seed)
-    content = Content(images, whole.table.loc[images.index], whole.sketches[images.index], whole.left_out[:0])
+    content = study.subset(setups.select(setup, study.images, study.table, seed)).content()
+    content.left_out = content.left_out[:0]
     info = replace(study.info, name=name, created=files.now(), serious=list(study.info.serious), setup=setup)
     if setup == "skin":
-        info.roles, info.cuts = {**info.roles, "domain": setups.age_column(whole.table)}, list(setups.SKIN_AGE_CUTS)
+        info.roles, info.cuts = {**info.roles, "domain": setups.age_column(study.table)}, list(setups.SKIN_AGE_CUTS)
     describe(info, content)
     with files.scratch() as scratch:
         if (study.folder / "files").exists():

@@ -53,6 +53,7 @@ class Content:
 class Study:
     def __init__(self, folder: Path) -> None:
         self.folder, self.id = folder, folder.name
+        self._rows: np.ndarray | slice = slice(None)
         self.file = folder / "study.sqlite"
         if not self.file.exists():
             raise SeplError("That study no longer exists.")
@@ -86,7 +87,7 @@ class Study:
     def sketches(self) -> np.ndarray:
         with files.database(self.file) as db:
             pixels = b"".join(sketch for (sketch,) in db.execute("SELECT sketch FROM images"))
-        return np.frombuffer(pixels, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
+        return np.frombuffer(pixels, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)[self._rows]
 
     def content(self) -> Content:
         return Content(self.images, self.table, self.sketches(), self.left_out)
@@ -95,6 +96,7 @@ class Study:
         """A view in memory with some rows of `images`, whose labels and domains may differ."""
         view = Study(self.folder)
         view.images, view.table = images.reset_index(drop=True), self.table.loc[images.index].reset_index(drop=True)
+        view._rows = images.index.to_numpy()
         view.info.classes = sorted(set(images["label"]) - {""})
         return view
 
