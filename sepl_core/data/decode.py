@@ -36,7 +36,12 @@ def square(image: Image.Image, side: int) -> np.ndarray:
 
 
 def network_input(data: bytes, side: int) -> np.ndarray:
-    return square(decode(data, enough=2 * side), side)
+    image = decode(data, enough=2 * side)
+    pixels = square(image, side)
+    if min(image.size) < 1.5 * side:
+        return pixels
+    # A shrunken photo has finer colour than any small JPEG, and early layers notice. Saving it as one evens that out.
+    return np.array(decode(encode(Image.fromarray(pixels), quality=95)))
 
 
 def encode(image: Image.Image, form: str = "JPEG", **options: int) -> bytes:
