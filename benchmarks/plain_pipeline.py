@@ -59,7 +59,7 @@ def answer_with_maps(model: Any, path: Path) -> None:
         with GradCAM(
             model, [block.norm1], lambda tokens: tokens[:, 1:].unflatten(1, (16, 16)).permute(0, 3, 1, 2)
         ) as cam:
-            cam(inputs)
+            cam(inputs, None)
 
 
 def suspects_and_model(folder: Path) -> None:

@@ -21,7 +21,7 @@ LEARNERS = {
     "adrmx": "ADRMX",
     "erm++": "ERM++",
 }
-STEPS = {"last": 300, "whole": 5000}
+STEPS = {"last": 200, "whole": 5000}
 
 
 @dataclass(frozen=True)

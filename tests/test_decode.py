@@ -47,7 +47,8 @@ def gap(image, expected):
 def test_every_format_and_mode_gives_the_same_picture(form, mode):
     original = picture(0, (160, 120))
     converted = original.quantize(256) if mode == "P" else original.convert(mode)
-    assert gap(decode(encode(converted, form, quality=95)), original) < 8
+    expected = converted.convert("RGB") if mode == "P" else original  # a palette loses colours before it is saved
+    assert gap(decode(encode(converted, form, quality=95)), expected) < 8
 
 
 @pytest.mark.parametrize("form", ["PNG", "TIFF"])

@@ -25,7 +25,7 @@ def test_the_fast_runtimes_agree_with_plain_torch_in_every_part_of_every_layer(n
     net = Encoder(name).network
     expected = net(torch.from_numpy(PIXELS)).numpy()
     assert len(net.layers()) == 6
-    for runner in (runtime.runner_for(net), runtime.TorchRunner(net)):
+    for runner in (runtime.runner_for(lambda: net), runtime.TorchRunner(net)):
         found = np.stack(list(runner(lambda image=image: image for image in PIXELS)))
         for part in np.split(np.arange(expected.shape[1]), expected.shape[1] // 64):
             assert np.linalg.norm((found - expected)[:, part]) < 0.1 * np.linalg.norm(expected[:, part])
@@ -35,10 +35,26 @@ def test_the_fast_runtimes_agree_with_plain_torch_in_every_part_of_every_layer(n
 def test_openvinos_telemetry_is_never_loaded():
     script = (
         "import sys; from sepl_core.features import encoder, runtime\n"
-        f"runtime.OpenVinoRunner(encoder.Encoder('{TINY}').network)\n"
+        f"runtime.OpenVinoRunner(lambda: encoder.Encoder('{TINY}').network)\n"
         "assert not any(module for name, module in sys.modules.items() if name.startswith('openvino_telemetry'))"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
+def test_a_converted_network_is_kept_until_it_is_damaged(monkeypatch, tmp_path):
+    monkeypatch.setattr(runtime, "cached_assets_path", lambda *_: tmp_path)
+    net, built = Encoder(TINY).network, []
+
+    def answer():
+        return next(runtime.OpenVinoRunner(lambda: built.append(1) or net, "kept")([lambda: PIXELS[0]]))
+
+    first = answer()
+    assert np.array_equal(answer(), first) and len(built) == 1
+    with open(tmp_path / "kept.sqlite", "r+b") as file:
+        file.seek(20_000_100)
+        file.write(b"damage")
+    assert np.array_equal(answer(), first) and len(built) == 2
 
 
 def test_running_out_of_memory_shrinks_the_batch():

@@ -64,7 +64,8 @@ class Encoder:
         from sepl_core.features import runtime
 
         with self._lock:
-            self._runner = self._runner or runtime.runner_for(self.network)
+            # Fine-tuned weights are many and short-lived, so only the hub's are kept in converted form.
+            self._runner = self._runner or runtime.runner_for(lambda: self.network, "" if self.state else self.digest)
         return map(to_half, self._runner(loaders))
 
     def layers(self, folder: Path) -> list[Layer]:

@@ -4,19 +4,25 @@ import itertools
 import logging
 import os
 import platform
+import sqlite3
 import sys
+import tempfile
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from huggingface_hub import cached_assets_path
 from torch import nn
 
 from sepl_core.features import device
+from sepl_core.features.cache import Cache
 from sepl_core.features.pooling import SIDE
 
 Loader = Callable[[], np.ndarray]
@@ -25,15 +31,18 @@ Runner = Callable[[Iterable[Loader]], Iterator[np.ndarray]]
 T = TypeVar("T")
 TOLERANCE = 0.08
 WORKERS = os.cpu_count() or 1
+CONVERTED = ("graph", "weights", "answer")
+"""The parts of a converted network. The answer is torch's, for a test image."""
 
 
-def runner_for(network: nn.Module) -> Runner:
+def runner_for(network: Callable[[], nn.Module], key: str = "") -> Runner:
+    """With a `key`, the converted network is kept beside the hub's weights, and `network` is not built again."""
     if device.best_device().type == "cpu" and platform.machine() in ("x86_64", "AMD64"):
         try:
-            return OpenVinoRunner(network)
+            return OpenVinoRunner(network, key)
         except Exception:
             logging.getLogger(__name__).info("OpenVINO cannot run this network; using torch", exc_info=True)
-    return TorchRunner(network)
+    return TorchRunner(network())
 
 
 def ahead(tasks: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
@@ -79,28 +88,29 @@ class TorchRunner:
 class OpenVinoRunner:
     """One image to a core. That is as fast as batching, and no answer depends on its neighbours in a batch."""
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: Callable[[], nn.Module], key: str = "") -> None:
         # OpenVINO reports its use over the network unless this import fails, when it uses a stub of its own.
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
 
         ramp = torch.arange(SIDE)
         example = ((ramp[:, None, None] * ramp[:, None] // 97 + torch.tensor([0, 60, 150])) % 256).to(torch.uint8)[None]
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            graph = openvino.convert_model(
-                torch.jit.trace(network, example, check_trace=False), input=list(example.shape), example_input=example
-            )
-        precision = "bf16" if device.fast_dtype() == torch.bfloat16 else "f32"
+        store = Cache(cached_assets_path("sepl", "openvino", openvino.__version__) / f"{key}.sqlite") if key else None
+        if len(parts := dict(store.get(CONVERTED)) if store else {}) < len(CONVERTED):
+            parts = dict(zip(CONVERTED, _convert(network(), example), strict=True))
+            if store:
+                with suppress(sqlite3.OperationalError):  # on a full disk it is only converted again next time
+                    store.put(list(parts.items()))
         options = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
             "NUM_STREAMS": torch.get_num_threads(),
-            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_PRECISION_HINT": "bf16" if device.fast_dtype() == torch.bfloat16 else "f32",
             "ENABLE_CPU_PINNING": False,
         }
-        self.compiled = openvino.Core().compile_model(graph, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT", **options})
-        expected = network(example)[0].numpy()
-        if not np.linalg.norm(next(self([lambda: example[0].numpy()])) - expected) < TOLERANCE * np.linalg.norm(
-            expected
-        ):
+        core = openvino.Core()
+        self.compiled = core.compile_model(core.read_model(parts["graph"], parts["weights"]), "CPU", options)
+        found, expected = next(self([lambda: example[0].numpy()])), np.frombuffer(parts["answer"], np.float32)
+        if not np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected):
             raise RuntimeError("OpenVINO disagrees with torch, which draws the maps")
 
     def __call__(self, loaders: Iterable[Loader]) -> Iterator[np.ndarray]:
@@ -118,3 +128,13 @@ class OpenVinoRunner:
             return run
 
         return ahead(map(task, loaders), 8 * WORKERS)
+
+
+def _convert(network: nn.Module, example: torch.Tensor) -> tuple[bytes, bytes, bytes]:
+    import openvino
+
+    with warnings.catch_warnings(action="ignore"), torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+        traced, path = torch.jit.trace(network, example, check_trace=False), Path(folder, "network.xml")
+        graph = openvino.convert_model(traced, input=list(example.shape), example_input=example)
+        openvino.save_model(graph, path, compress_to_fp16=False)
+        return path.read_bytes(), path.with_suffix(".bin").read_bytes(), network(example).numpy().tobytes()

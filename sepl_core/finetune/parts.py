@@ -1,6 +1,6 @@
 """The part of a network that is fine-tuned: all of it, or only its last blocks on cached activations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -80,9 +80,10 @@ class Activations:
         self.shape = self.trunk.hidden(torch.zeros(1, SIDE, SIDE, 3, device=base.network.mean.device)).shape[1:]
 
     def ensure(self, keys: Sequence[str], load: Load, tick: Tick) -> None:
-        for _ in fill(
-            self.cache, keys, load, lambda loaders: map(to_half, runtime.runner_for(self.trunk)(loaders)), tick
-        ):
+        def run(loaders: Iterable[runtime.Loader]) -> Iterable[np.ndarray]:
+            return map(to_half, runtime.runner_for(lambda: self.trunk)(loaders))
+
+        for _ in fill(self.cache, keys, load, run, tick):
             pass
 
     def fetch(self, keys: Sequence[str]) -> np.ndarray:

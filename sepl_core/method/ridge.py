@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy.linalg import solve_triangular
 from torch import Tensor
 
 PENALTIES = (0.4, 0.8, 1.6, 3.2)
@@ -40,9 +41,10 @@ class Ridge:
         gram[:-1, :-1] += rbf(landmarks, landmarks).mul_(penalty)
         self.factor = torch.linalg.cholesky(gram)
         # The fit is whitened @ whitened.T @ targets.
-        self.whitened = kernel
-        for block in kernel.split(4096):
-            block.copy_(torch.linalg.solve_triangular(self.factor.T, block, upper=True, left=False))
+        solved = solve_triangular(
+            self.factor.numpy(), kernel.numpy().T, lower=True, overwrite_b=True, check_finite=False
+        )
+        self.whitened = torch.from_numpy(solved.T)  # SciPy solves in place, which halves the memory
 
     def solve(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and bias such that scores = kernel @ weights + bias."""

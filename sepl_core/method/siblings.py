@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sepl_core.method.optimise import minimise
 from sepl_core.method.stack import Evidence
 
 
@@ -29,10 +30,12 @@ def posterior(logits: Tensor, evidence: Evidence, flips: Tensor, groups: np.ndar
         [separate.logsumexp(1), copied.logsumexp(1).where(unanimous, -torch.inf), total(alone.logsumexp(1))], 1
     )
 
-    shares = torch.full((3,), 1 / 3)
-    likelihoods = fits[sizes > 1].softmax(1)
-    for _ in range(300):  # the kinds overlap, so EM is slow to settle
-        shares = shares * (1 / (likelihoods @ shares) @ likelihoods) + 0.5
-    kind = (fits + shares.log()).softmax(1)[codes]
+    likelihoods = fits[sizes > 1].softmax(1).double()
+
+    def misfit(odds: Tensor) -> Tensor:
+        """The kinds overlap so much that EM would need thousands of steps."""
+        return -(likelihoods @ odds.softmax(0)).log().sum() - 0.5 * odds.log_softmax(0).sum()
+
+    kind = (fits + minimise(misfit, torch.zeros(3).double(), tolerance=1e-10)[0].float()).softmax(1)[codes]
     answers = torch.stack([separate.softmax(1)[codes], copied.softmax(1)[codes], alone.softmax(1)], 1)
     return torch.einsum("nk,nkc->nc", kind, answers)

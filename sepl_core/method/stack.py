@@ -10,6 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sepl_core.method.optimise import minimise
+
 FIT_ROWS = 20_000
 MIXING_PENALTY = 3.0
 FLIP_PENALTY = 0.7
@@ -58,36 +60,24 @@ def fit_stack(
     known = evidence[rows] if isinstance(evidence, Tensor) else evidence.take(rows)
     centre, eye = scores.mean(0), torch.eye(classes)
     scores = scores - centre
-    roots = torch.full((members,), (5 / members) ** 0.5, requires_grad=True)  # squared, so that no weight is negative
-    mixing, pattern = (torch.zeros(classes, classes, requires_grad=True) for _ in range(2))
-    bias, rates = (torch.zeros(classes, requires_grad=True) for _ in range(2))
-    rate = torch.tensor(-1.5, requires_grad=True)
 
-    def current() -> tuple[Stack, Tensor]:
-        wrong = MOST_WRONG * (1 - 1 / classes) * (rate + rates).sigmoid()[:, None] + 1e-4
-        learnt = (1 - wrong) * eye + wrong * (pattern - 1e4 * eye).softmax(1)
-        return Stack(roots.square(), eye + mixing / 5, bias), learnt if flips is None else flips
+    def build(roots: Tensor, mixing: Tensor, bias: Tensor, *noise: Tensor) -> tuple[Stack, Tensor]:
+        stack = Stack(roots.square(), eye + mixing / 5, bias)  # squared, so that no weight is negative
+        return stack, _flip_matrix(*noise) if flips is None else flips
 
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        stack, matrix = current()
-        penalty = MIXING_PENALTY * mixing.square().sum() + FLIP_PENALTY * (
-            pattern.square().sum() + rates.square().sum()
-        )
-        penalty = penalty + 0.01 * (stack.weights.square().sum() + bias.square().sum()) + 0.05 * (rate + 2) ** 2
-        total = (misfit(stack(scores), known, matrix) + penalty) / len(scores)
-        total.backward()
-        return total
+    def loss(roots: Tensor, mixing: Tensor, bias: Tensor, rate: Tensor, rates: Tensor, pattern: Tensor) -> Tensor:
+        stack, matrix = build(roots, mixing, bias, rate, rates, pattern)
+        penalty = MIXING_PENALTY * mixing.square().sum() + 0.01 * (stack.weights.square().sum() + bias.square().sum())
+        penalty += FLIP_PENALTY * (pattern.square().sum() + rates.square().sum()) + 0.05 * (rate + 2) ** 2
+        return (misfit(stack(scores), known, matrix) + penalty) / len(scores)
 
-    optimiser = torch.optim.LBFGS(
-        [roots, mixing, pattern, bias, rates, rate],
-        max_iter=100,
-        tolerance_change=1e-7,
-        history_size=30,
-        line_search_fn="strong_wolfe",
-    )
-    with torch.enable_grad():
-        optimiser.step(loss)
-    with torch.no_grad():
-        stack, matrix = current()
-        return stack._replace(bias=stack.bias - stack.weights @ centre @ stack.mixing), matrix
+    roots, row, square = torch.full((members,), (5 / members) ** 0.5), torch.zeros(classes), torch.zeros_like(eye)
+    stack, matrix = build(*minimise(loss, roots, square, row, torch.tensor(-1.5), row, square))
+    return stack._replace(bias=stack.bias - stack.weights @ centre @ stack.mixing), matrix
+
+
+def _flip_matrix(rate: Tensor, rates: Tensor, pattern: Tensor) -> Tensor:
+    """From logits: of the common error rate, of each class's departure from it, and of where its errors go."""
+    eye = torch.eye(len(rates))
+    wrong = MOST_WRONG * (1 - 1 / len(rates)) * (rate + rates).sigmoid()[:, None] + 1e-4
+    return (1 - wrong) * eye + wrong * (pattern - 1e4 * eye).softmax(1)
