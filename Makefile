@@ -21,5 +21,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/dev: requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[dev]"
+	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
 	touch $@ .venv/app

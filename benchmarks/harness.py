@@ -55,7 +55,7 @@ def server(
 
 @contextmanager
 def chromium() -> Iterator[Browser]:
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    quiet = [f"--disable-{part}" for part in ("background-networking", "component-update", "sync", "quic", "gpu")]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
 
