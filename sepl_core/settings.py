@@ -47,7 +47,7 @@ class Settings:
     # Fine-tuning. None stands for the learner's and the depth's own default.
     learner: str | None = None
     depth: str = "last"
-    blocks: int = 2
+    blocks: int = 1
     steps: int | None = None
     learning_rate: float | None = None
     weight_decay: float = 0.0
