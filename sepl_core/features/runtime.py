@@ -99,7 +99,8 @@ class OpenVinoRunner:
         if len(parts := dict(store.get(CONVERTED)) if store else {}) < len(CONVERTED):
             parts = dict(zip(CONVERTED, _convert(network(), example), strict=True))
             if store:
-                with suppress(sqlite3.OperationalError):  # on a full disk it is only converted again next time
+                # On a full disk, or past SQLite's 1 GB for a value, it is only converted again next time.
+                with suppress(sqlite3.Error, OverflowError):
                     store.put(list(parts.items()))
         options = {
             "PERFORMANCE_HINT": "THROUGHPUT",

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 
 def minimise(loss: Callable[..., Tensor], *start: Tensor, tolerance: float = 1e-7) -> list[Tensor]:
     """The arguments, shaped like `start`, at which `loss` is least."""
+    from scipy.optimize import minimize  # slow to import, and a prediction never needs it
 
     def unpack(flat: Tensor) -> list[Tensor]:
         return [part.view_as(like) for part, like in zip(flat.split([s.numel() for s in start]), start, strict=True)]
