@@ -15,6 +15,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("SEPL_TEST_DATA", ROOT.parent / "shared" / "data"))
 SEPL = [sys.executable, "-m", "sepl_core"]
+HANG_MS = 600_000
+"""How long to wait for a screen. It only ends a hang: no wait may judge the machine's speed."""
 
 
 def free_port() -> int:
@@ -29,7 +31,7 @@ def listening(
 ) -> Iterator[subprocess.Popen[bytes]]:
     process = subprocess.Popen(command, cwd=cwd, env=os.environ | env, stdout=subprocess.DEVNULL)
     try:
-        for _ in range(1200):
+        while True:
             with socket.socket() as probe:
                 if probe.connect_ex((address, port)) == 0:
                     break
@@ -62,7 +64,7 @@ def chromium() -> Iterator[Browser]:
 
 def new_page(browser: Browser, url: str) -> Page:
     page = browser.new_context(viewport={"width": 1366, "height": 768}).new_page()
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(HANG_MS)
     page.goto(url)
     return page
 

@@ -136,11 +136,9 @@ def test_a_cluster_survives_losing_a_worker(study, demo_table):
         client.wait_for_workers(2)
 
         def kill_midway():
-            for _ in range(600):
-                if client.processing().get(f"tcp://127.0.0.1:{ports[0]}"):
-                    time.sleep(1)
-                    return victim.kill()
-                time.sleep(0.1)
+            while not client.processing().get(f"tcp://127.0.0.1:{ports[0]}"):
+                time.sleep(0.05)
+            victim.kill()
 
         threading.Thread(target=kill_midway, daemon=True).start()
         found = sweep.run(plan, address, fresh=True)

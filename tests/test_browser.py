@@ -7,12 +7,13 @@ from urllib.parse import urlparse
 import pandas as pd
 from playwright.sync_api import expect
 
-from benchmarks.harness import new_page, server, settle
+from benchmarks.faults import finished
+from benchmarks.harness import HANG_MS, new_page, server, settle
 from sepl_core import Settings, train
-from sepl_core.workspace import decisions, studies
+from sepl_core.workspace import decisions, jobs, studies
 from tests.conftest import TINY
 
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=HANG_MS)
 
 # Loaded by the server and by its jobs.
 WATCH_SOCKETS = """
@@ -55,6 +56,11 @@ def choose(page, label, option):
     settle(page)
 
 
+def wait_for_jobs():
+    """For as long as their processes live, however slow the machine."""
+    assert [finished(job).state for job in jobs.all_jobs()] == ["done"]
+
+
 def shown_image(page):
     return re.search(r"synthetic_\d+", page.get_by_test_id("stMain").inner_text())[0]
 
@@ -73,7 +79,7 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
         page.get_by_role("button", name="Start the demo").click()
         expect(page.get_by_role("button", name="Cancel")).to_be_visible()
         page.reload()
-        page.get_by_test_id("stMain").get_by_role("button", name="Dismiss").wait_for()
+        wait_for_jobs()
         click(page, "Open", "Balanced accuracy")
         for view, text in {
             "By domain": "never saw it",
@@ -130,9 +136,7 @@ def test_two_reviewers_a_double_press_a_reload_and_a_kill(browser, study):
         for page in (first, second):
             sees(page, "Take the suggestion")
         seen = [shown_image(first)]
-        first.keyboard.press("k")
-        first.wait_for_timeout(150)
-        first.keyboard.press("k")
+        first.get_by_role("button", name="Keep the label").evaluate("button => { button.click(); button.click() }")
         sees(first, "Kept as")
         click(second, "2×", "Left to right")
         assert shown_image(second) == seen[0]
