@@ -78,7 +78,9 @@ def kill_server(browser: Browser, reviewer: str, delay: float) -> None:
 
 def run(kills: int, seed: int, folder: Path) -> Counter[str]:
     """Works in the current workspace. Returns how many kills of each kind landed."""
-    rng, table, landed = random.Random(seed), write_demo(folder, 20), Counter[str]()
+    rng = random.Random(seed)
+    table = write_demo(folder, 20)
+    landed = Counter[str]()
     keys = import_study(table, "base").images["key"].tolist()
     import_study(table, "undecided")
     expected = runs.find(finished(started("train", TRAIN)).message).scores.posterior
@@ -99,10 +101,8 @@ def run(kills: int, seed: int, folder: Path) -> Counter[str]:
                 "add": False,
                 "roots": None,
             }
-            job, count = (
-                started("import", request) if moment == "import" else started("train", TRAIN | {"study": "undecided"}),
-                len(runs.all_runs()),
-            )
+            job = started("import", request) if moment == "import" else started("train", TRAIN | {"study": "undecided"})
+            count = len(runs.all_runs())
             if kill_job(job, stage, rng.uniform(0, longest)):
                 landed[moment] += 1
                 assert all(study.images["key"].tolist() == keys for study in studies.all_studies()), (

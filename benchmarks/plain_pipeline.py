@@ -70,7 +70,8 @@ def suspects_and_model(folder: Path) -> None:
 
     paths = sorted(folder.glob("*/*.jpg"))
     labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
-    vectors, classifier = features(backbone(SMALL_VIT), paths), LogisticRegression(C=0.01, max_iter=1000)
+    vectors = features(backbone(SMALL_VIT), paths)
+    classifier = LogisticRegression(C=0.01, max_iter=1000)
     probabilities = cross_val_predict(classifier, vectors, labels, cv=5, method="predict_proba")
     find_label_issues(labels, probabilities, return_indices_ranked_by="self_confidence")
     CalibratedClassifierCV(classifier).fit(vectors, labels)

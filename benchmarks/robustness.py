@@ -9,13 +9,13 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from benchmarks.harness import DATA, ROOT
-from sepl_core.benchmark.protocols import study_for
 from sepl_core.data import npz
 from sepl_core.data.decode import decode, encode
 from sepl_core.data.sources import Source
 from sepl_core.diagnose import inputs, models
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.diagnose.inputs import Item
+from sepl_core.experiments.protocols import study_for
 from sepl_core.progress import silent
 from sepl_core.review.suspects import findings_table
 from sepl_core.training.run import train
@@ -60,8 +60,10 @@ def blanks_and_screenshots() -> list[bytes]:
 
 
 def main() -> None:
-    study, rng = study_for("clinics", DATA / "ham10000", silent), np.random.default_rng(0)
-    archive, images = zipfile.ZipFile(DATA / "ham10000-full-size.zip"), study.images
+    study = study_for("clinics", DATA / "ham10000", silent)
+    rng = np.random.default_rng(0)
+    archive = zipfile.ZipFile(DATA / "ham10000-full-size.zip")
+    images = study.images
     originals = pd.Index(images["image_id"]).get_indexer(pd.Index([name[:-4] for name in archive.namelist()]))
     others = rng.permutation(len(images))[:COUNT]
     run = train(
@@ -71,7 +73,8 @@ def main() -> None:
     model = Diagnoser(models.load(run))
     files.remove(run.folder)
 
-    melanoma, stored = model.model.classes.index("mel"), [study.read(row) for row in others]
+    melanoma = model.model.classes.index("mel")
+    stored = [study.read(row) for row in others]
     compare(
         "600x450 originals",
         model.answer(items([study.read(row) for row in originals])),

@@ -28,22 +28,24 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[10_000, 100_000])
     parser.add_argument("--classes", type=int, default=7)
     parser.add_argument("--network", action="store_true")
-    options, rng = parser.parse_args(), np.random.default_rng(0)
+    options = parser.parse_args()
+    rng = np.random.default_rng(0)
     with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as arrays:
         real = arrays["train_images"][:REAL]
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["SEPL_HOME"], path, encoder = folder, Path(folder, "made.npz"), Encoder(SMALL_VIT)
+        os.environ["SEPL_HOME"] = folder
+        path = Path(folder, "made.npz")
+        encoder = Encoder(SMALL_VIT)
         np.savez(path, train_images=real, train_labels=np.arange(REAL) % 2)
         vectors = Features(import_study(path, "real"), [encoder], silent).array.astype(np.float32)
         for count in options.sizes:
-            picks, shares = rng.integers(REAL, size=(count, 3)), rng.dirichlet([4, 2, 2], count).astype(np.float32)
+            picks = rng.integers(REAL, size=(count, 3))
+            shares = rng.dirichlet([4, 2, 2], count).astype(np.float32)
             images = sum(real[picks[:, i]] * shares[:, i, None, None] for i in range(3))
             np.savez(path, train_images=np.uint8(images), train_labels=picks[:, 0] % options.classes)
             importing = timed([*SEPL, "import", path, "--name", count])
-            shas, cache = (
-                studies.find(str(count)).images["sha"].tolist(),
-                Cache(files.home("cache") / f"{encoder.digest}.sqlite"),
-            )
+            shas = studies.find(str(count)).images["sha"].tolist()
+            cache = Cache(files.home("cache") / f"{encoder.digest}.sqlite")
             for start in range(0, 0 if options.network else count, 1000):
                 cache.put(
                     [

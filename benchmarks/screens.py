@@ -64,7 +64,8 @@ def review(page: Page) -> None:
 
 
 def uploads(page: Page, process: psutil.Process) -> None:
-    archive, seconds = zipfile.ZipFile(DATA / "ham10000" / "HAM10000_images_part_1.zip"), []
+    archive = zipfile.ZipFile(DATA / "ham10000" / "HAM10000_images_part_1.zip")
+    seconds = []
     for number, name in enumerate(archive.namelist()[:UPLOADS], 1):
         upload = page.get_by_test_id("stMain").locator("input[type=file]")
         began = time.perf_counter()
@@ -82,7 +83,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         for part in ("studies", "runs"):
             shutil.copytree(files.home(part), Path(folder, part))
-        os.environ["SEPL_HOME"], page, began = folder, new_page(browser, "about:blank"), time.perf_counter()
+        os.environ["SEPL_HOME"] = folder
+        page = new_page(browser, "about:blank")
+        began = time.perf_counter()
         with server() as (url, process):
             until(page, partial(page.goto, url), READY["Home"])
             print(f"Home after start: {time.perf_counter() - began:.2f} s")

@@ -22,8 +22,8 @@ from sepl_core.features import device
 from sepl_core.features.encoder import Encoder
 from sepl_core.importing.study import import_study
 from sepl_core.progress import silent
-from sepl_core.review.deciding import Hand
-from sepl_core.review.desk import Desk
+from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.worklist import Worklist
 from sepl_core.settings import RESNET, SMALL_VIT
 from sepl_core.training.extraction import Features
 from sepl_core.workspace import runs, studies
@@ -55,10 +55,12 @@ def features(scratch: Path, count: int) -> None:
     """Ours includes importing the files and writing the cache. Neither side includes loading the network."""
     photos = write_photos(scratch / "few", count)
     with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as arrays:
-        small, labels = arrays["train_images"][:count], arrays["train_labels"][:count]
+        small = arrays["train_images"][:count]
+        labels = arrays["train_labels"][:count]
     np.savez(scratch / "arrays.npz", train_images=small, train_labels=labels)
     for name in (RESNET, SMALL_VIT):
-        encoder, model = Encoder(name), plain_pipeline.backbone(name)
+        encoder = Encoder(name)
+        model = plain_pipeline.backbone(name)
         next(encoder.run([lambda: np.zeros((224, 224, 3), np.uint8)]))
         plain_pipeline.features(model, small[:8])
         for kind, path, items in (
@@ -90,9 +92,9 @@ def pipeline(scratch: Path, count: int) -> None:
 def retrain() -> None:
     imported = timed([*SEPL, "import", DATA / "ham10000", "--name", "ham"])[0]
     cold, peak = timed([*SEPL, "train", "ham", "--name", "cold"])
-    desk = Desk(runs.find("cold"), studies.find("ham"))
-    rows = np.argsort(-desk.p_wrong)[:100].tolist()
-    Hand(desk, "benchmark", "press").label(rows, desk.suggested[rows].tolist())
+    worklist = Worklist(runs.find("cold"), studies.find("ham"))
+    rows = np.argsort(-worklist.p_wrong)[:100].tolist()
+    Reviewer(worklist, "benchmark", "press").label(rows, worklist.suggested[rows].tolist())
     report(
         f"retrain against the cold run, 10,015 images ({peak:.1f} GB)",
         timed([*SEPL, "train", "ham", "--name", "again"])[0],
@@ -102,7 +104,8 @@ def retrain() -> None:
 
 
 def upload(scratch: Path) -> None:
-    diagnoser, model = Diagnoser(models.load(None)), plain_pipeline.backbone(SMALL_VIT, 7)
+    diagnoser = Diagnoser(models.load(None))
+    model = plain_pipeline.backbone(SMALL_VIT, 7)
 
     def ours(path: Path) -> None:
         answer = diagnoser.answer(inputs.from_paths([path]))[0]
@@ -126,7 +129,8 @@ def main() -> None:
         device.fast_dtype = lambda: torch.float32  # type: ignore[assignment]
     print(device.describe())
     with tempfile.TemporaryDirectory() as folder:
-        scratch, os.environ["SEPL_HOME"] = Path(folder), f"{folder}/home"
+        scratch = Path(folder)
+        os.environ["SEPL_HOME"] = f"{folder}/home"
         parts: dict[str, Callable[[], None]] = {
             "features": partial(features, scratch, 160 if options.float32 else 400),
             "upload": partial(upload, scratch),

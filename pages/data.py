@@ -1,11 +1,12 @@
 import streamlit as st
 
-from sepl_core.ui import import_form, jobs, selection, study_views
+from sepl_core.ui import import_form, job_cards, selection, study_views
 from sepl_core.ui.text import heading, plain, views
 
-study, task = selection.current_study(), st.query_params.get("task")
+study = selection.current_study()
+task = st.query_params.get("task")
 heading("Data", "Which images, classes and domains are there, and is anything wrong with them?")
-if jobs.panel("import", "download"):
+if job_cards.panel("import", "download"):
     st.stop()
 
 if study is None or task:

@@ -3,7 +3,8 @@ import streamlit as st
 
 from sepl_core import spreadsheet, wording
 from sepl_core.data import demo
-from sepl_core.diagnose import inputs, reports
+from sepl_core.diagnose import inputs
+from sepl_core.reporting.pages import model_card
 from sepl_core.ui import selection
 from sepl_core.ui.text import guarded, heading, plain
 
@@ -42,6 +43,7 @@ if run and run.settings.flip:
 intro = st.empty()
 
 with st.spinner("Getting the model ready"):
+    from sepl_core.diagnose import sentences
     from sepl_core.ui import answer_view, networks  # torch loads here, after the page is on screen
 
     bar = networks.Bar()
@@ -49,7 +51,7 @@ with st.spinner("Getting the model ready"):
     bar.slot.empty()
 card_slot.download_button(
     "Model card",
-    lambda: reports.model_card(model.record),
+    lambda: model_card(model.record),
     "model-card.html",
     icon=":material/description:",
     type="tertiary",
@@ -62,7 +64,8 @@ if not uploads and model.record.synthetic:
     if st.button("Draw a new synthetic image", icon=":material/brush:"):
         st.session_state.drawing = st.session_state.get("drawing", 0) + 1
     if number := st.session_state.get("drawing"):
-        files, key = [(f"New drawing {number}", demo.new_picture(number))], (model, number)
+        files = [(f"New drawing {number}", demo.new_picture(number))]
+        key = (model, number)
 if not files:
     st.session_state.pop("answers", None)
     with intro.container(border=True):
@@ -89,7 +92,7 @@ elif st.toggle("These photos all show one lesion"):
     answer_view.show(model, run, model.together(answers), items[usable[0] if usable else 0])
 else:
     order = sorted(range(len(answers)), key=lambda index: answers[index].urgency, reverse=True)
-    table = pd.DataFrame([wording.brief(model, answers[index]) for index in order])
+    table = pd.DataFrame([sentences.brief(model, answers[index]) for index in order])
     picked = st.dataframe(
         table,
         hide_index=True,

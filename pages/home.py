@@ -3,7 +3,7 @@ import shutil
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.ui import jobs, manage, selection
+from sepl_core.ui import job_cards, manage, selection
 from sepl_core.ui.text import go, heading, page, plain
 from sepl_core.workspace import files
 
@@ -12,8 +12,9 @@ heading(
     "Learn from medical images whose labels hold mistakes, find those mistakes, "
     "and get a second opinion on a new image.",
 )
-busy = jobs.panel("demo", "import", "download", "train")
-studies, runs = selection.all_studies(), selection.all_runs()
+busy = job_cards.panel("demo", "import", "download", "train")
+studies = selection.all_studies()
+runs = selection.all_runs()
 
 diagnose, load, demo = st.columns(3, border=True)
 with diagnose:
@@ -30,7 +31,7 @@ with demo:
         "A study of synthetic drawings from four made-up sites. Ready in about a minute."
     )
     if st.button("Start the demo", disabled=busy):
-        jobs.launch("demo", "Preparing the demo", {})
+        job_cards.launch("demo", "Preparing the demo", {})
 
 
 def entry(title: str, about: list[str], key: str) -> str | None:

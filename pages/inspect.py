@@ -9,7 +9,8 @@ from sepl_core.ui.text import heading, plain, views
 
 heading("Inspect", "Where does each layer of the network look, and how far can each be trusted?")
 study, run = selection.need_run()
-record, scores = run.record, run.scores
+record = run.record
+scores = run.scores
 view = views(["Where it looks", "Typical mistakes", "Who counts"])
 
 if view == "Who counts":

@@ -1,15 +1,15 @@
 import streamlit as st
 
 from sepl_core import compare, spreadsheet, wording
-from sepl_core.diagnose import reports
+from sepl_core.reporting.pages import model_card
 from sepl_core.review import suspects
-from sepl_core.ui import jobs, result_views, selection
+from sepl_core.ui import job_cards, result_views, selection
 from sepl_core.ui.text import go, heading, plain, views
 
 heading("Results", "How well does it do on images it never saw, and for whom does it do worse?")
 study, run = selection.need_run()
 record = run.record
-jobs.forget(record.job)
+job_cards.forget(record.job)
 
 
 def exported() -> bytes:
@@ -19,7 +19,7 @@ def exported() -> bytes:
 
 
 DOWNLOADS = {
-    "Model card": ("model-card.html", lambda: reports.model_card(record)),
+    "Model card": ("model-card.html", lambda: model_card(record)),
     "The model, for another computer": ("model.sepl", exported),
     "Its answer for every image": ("answers.csv", lambda: spreadsheet.to_csv(suspects.answers_table(run), bom=True)),
     "Suspected labels": ("suspects.csv", lambda: spreadsheet.to_csv(suspects.suspects(run), bom=True)),

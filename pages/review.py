@@ -1,10 +1,10 @@
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.review.deciding import Hand
-from sepl_core.review.desk import QUEUES, STATES, Case, Filters
+from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.tally import tally
-from sepl_core.ui import access, jobs, selection
+from sepl_core.review.worklist import QUEUES, STATES, Case, Filters
+from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.review import actions, case, grid, summary
 from sepl_core.ui.text import heading, plain, views
 from sepl_core.workspace import files
@@ -14,29 +14,29 @@ heading(
 )
 study, run = selection.need_run()
 
-reviewer = (
+name = (
     access.signed_in_name()
     or st.session_state.get("name")
     or " ".join(st.query_params.get("reviewer", "").split())[: files.LONGEST_NAME]
 )
-if not reviewer:
+if not name:
     with st.form("who", width=460):
-        name = st.text_input("Your name", max_chars=files.LONGEST_NAME, help="Every decision is saved under it.")
-        if st.form_submit_button("Start reviewing", type="primary") and name.strip():
-            st.session_state.name = " ".join(name.split())
+        typed = st.text_input("Your name", max_chars=files.LONGEST_NAME, help="Every decision is saved under it.")
+        if st.form_submit_button("Start reviewing", type="primary") and typed.strip():
+            st.session_state.name = " ".join(typed.split())
             st.rerun()
     st.stop()
 if not access.is_shared():
-    st.session_state.name = reviewer
-    if st.query_params.get("reviewer") != reviewer:
-        st.query_params["reviewer"] = reviewer
-st.sidebar.caption(f"Reviewing as **{plain(reviewer)}**")
+    st.session_state.name = name
+    if st.query_params.get("reviewer") != name:
+        st.query_params["reviewer"] = name
+st.sidebar.caption(f"Reviewing as **{plain(name)}**")
 if not access.is_shared() and st.sidebar.button("Change reviewer", type="tertiary", icon=":material/switch_account:"):
     del st.session_state.name, st.query_params["reviewer"]
     st.rerun()
 
-desk = actions.desk_for(run, study)
-verdicts = desk.verdicts()
+worklist = actions.worklist_for(run, study)
+decided = worklist.review_state()
 with st.container(horizontal=True, vertical_alignment="center"):
     view = views(["One by one", "Grid", "Progress"])
     queue_name = st.selectbox(
@@ -63,32 +63,34 @@ with filter_slot:
         for title, key in (("Label", "label"), ("Suggested class", "suggested"))
     )
 if view == "Progress":
-    jobs.panel("train")
-    summary.show(desk, verdicts)
+    job_cards.panel("train")
+    summary.show(worklist, decided)
     st.stop()
 
 filters = Filters(queue_name, state, label, domain, suggested)
-queue = desk.queue(verdicts, reviewer, filters)
+queue = worklist.queue(decided, name, filters)
 adjudicating = queue_name == "Readers disagree" and not blind
-hand = Hand(desk, reviewer, actions.press(), "blind" if blind else "adjudication" if adjudicating else "")
+reviewer = Reviewer(worklist, name, actions.press(), "blind" if blind else "adjudication" if adjudicating else "")
 with undo_slot:
-    actions.button("Undo", hand, hand.undo, "Z", "Undone.", disabled=not (verdicts.live["reviewer"] == reviewer).any())
+    actions.button(
+        "Undo", reviewer, reviewer.undo, "Z", "Undone.", disabled=not (decided.live["reviewer"] == name).any()
+    )
 notes = [
     f"{wording.counted(len(queue), 'case')}, the most doubtful first",
-    "" if blind else summary.line(tally(desk, verdicts)),
+    "" if blind else summary.line(tally(worklist, decided)),
     "your decision here settles the disagreement" if adjudicating else "",
 ]
 done = st.session_state.get("done", "")
 st.caption(" · ".join(filter(None, notes)) + (f" · :primary[**{plain(done)}**]" if done else ""))
 
 # The case stays put until this reviewer acts, whatever a colleague decides meanwhile.
-context = (desk, reviewer, filters)
+context = (worklist, name, filters)
 if st.session_state.get("pinned", (None,))[0] != context or not st.session_state.pinned[1]:
     st.session_state.pinned = context, Case(*queue.iloc[0]) if len(queue) else None
 if view == "One by one" and st.session_state.pinned[1]:
-    case.show(hand, st.session_state.pinned[1], verdicts)
+    case.show(reviewer, st.session_state.pinned[1], decided)
 elif len(queue):
-    grid.show(hand, queue)
+    grid.show(reviewer, queue)
 else:
     st.success(
         "Nothing is left in this queue. Try another, or retrain and export under “Progress”.",

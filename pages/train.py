@@ -7,7 +7,7 @@ import streamlit as st
 from sepl_core import wording
 from sepl_core.data.scan import check_inside
 from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS, Settings
-from sepl_core.ui import access, jobs, selection
+from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.text import guarded, heading, plain
 from sepl_core.workspace import files, runs
 
@@ -25,7 +25,7 @@ NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
 
 heading("Train", "Teach a model from this study's images. It allows for wrong labels, and points them out afterwards.")
 study = selection.need_study()
-if jobs.panel("train", "demo"):
+if job_cards.panel("train", "demo"):
     st.stop()
 
 chosen: dict[str, Any] = {}
@@ -107,7 +107,7 @@ if start:
                 check_inside(Path(settings.checkpoint).expanduser().absolute(), access.import_roots())
             )
         name = runs.free_name(name)
-        jobs.launch(
+        job_cards.launch(
             "train", f"Training {name}", {"study": study.id, "name": name, "settings": asdict(Settings(**chosen))}
         )
 

@@ -4,11 +4,12 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from sepl_core.version import __version__
+
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")
 
-__version__ = "0.1.0"
-__all__ = ["SeplError", "Settings", "import_study", "predict", "suspects", "train"]
+__all__ = ["SeplError", "Settings", "__version__", "import_study", "predict", "suspects", "train"]
 
 if TYPE_CHECKING:
     from sepl_core.diagnose.diagnoser import predict

@@ -77,7 +77,9 @@ def by_column(run: Run, study: Study, column: str, domain: str = "") -> pd.DataF
 
 def by_class(result: dict[str, Any], names: list[str]) -> pd.DataFrame:
     matrix = np.array(result["confusion"])
-    have, called, right = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
+    have = matrix.sum(axis=1)
+    called = matrix.sum(axis=0)
+    right = matrix.diagonal()
     with np.errstate(invalid="ignore"):
         figures = {"sensitivity": right / have, "specificity": 1 - (called - right) / (matrix.sum() - have)}
     return pd.DataFrame({"class": names, "images": have, **figures, "coverage": np.array(result["coverage"], float)})

@@ -39,7 +39,8 @@ def test_another_address_without_sign_in_shows_no_data(browser, study):
 
 
 def test_a_team_signs_in(browser, study, demo_table, tmp_path):
-    port, provider = free_port(), free_port()
+    port = free_port()
+    provider = free_port()
     (tmp_path / ".streamlit").mkdir()
     (tmp_path / ".streamlit" / "secrets.toml").write_text(f"""
         [auth]

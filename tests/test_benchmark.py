@@ -10,8 +10,8 @@ import pytest
 
 from benchmarks.harness import free_port, listening
 from sepl_core import Settings
-from sepl_core.benchmark import sweep, trials
 from sepl_core.cli import main
+from sepl_core.experiments import sweep, trials
 from sepl_core.workspace import files
 from tests.conftest import TINY
 
@@ -24,7 +24,8 @@ LAYOUTS = {
 def made_up(protocol, folder, study):
     folder.mkdir()
     if protocol == "organ":
-        labels, rng = np.arange(24)[:, None] % 2, np.random.default_rng(0)
+        labels = np.arange(24)[:, None] % 2
+        rng = np.random.default_rng(0)
         for view in "acs":
             images = (rng.integers(90, size=(24, 28, 28)) + 150 * labels[..., None]).astype(np.uint8)
             np.savez(folder / f"organ{view}mnist.npz", train_images=images, train_labels=labels)
@@ -76,8 +77,8 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     ],
 )
 def test_suites(study, demo_table, monkeypatch, suite, preset, method):
-    monkeypatch.setattr("sepl_core.method.paper.WARM_UP_STEPS", 20)
-    monkeypatch.setattr("sepl_core.method.paper.ROUND_STEPS", 2)
+    monkeypatch.setattr("sepl_core.method.paper.steps.WARM_UP_STEPS", 20)
+    monkeypatch.setattr("sepl_core.method.paper.steps.ROUND_STEPS", 2)
     trial = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)[0]
     figures = trials.run_trial(trial)["methods"][method]
     assert 0.25 < figures.get("accuracy", figures.get("accuracy after 25%")) <= 1
@@ -97,8 +98,10 @@ def test_the_search_picks_by_source_validation(study, demo_table, monkeypatch):
 def test_a_cluster_survives_losing_a_worker(study, demo_table):
     from distributed import Client
 
-    port, dask = free_port(), [sys.executable, "-m", "dask"]
-    address, plan = f"tcp://127.0.0.1:{port}", sweep.Sweep("pacs", demo_table, Settings(backbone=TINY))
+    port = free_port()
+    dask = [sys.executable, "-m", "dask"]
+    address = f"tcp://127.0.0.1:{port}"
+    plan = sweep.Sweep("pacs", demo_table, Settings(backbone=TINY))
     expected = sweep.run(plan)
     worker = [
         *dask,

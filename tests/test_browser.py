@@ -71,7 +71,8 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
     hub_file(Settings().backbones[0])
     (tmp_path / "sitecustomize.py").write_text(WATCH_SOCKETS)
     with server(PYTHONPATH=str(tmp_path), OUTSIDE=str(tmp_path / "outside.txt")) as (url, _):
-        page, hosts = new_page(browser, "about:blank"), set()
+        page = new_page(browser, "about:blank")
+        hosts = set()
         page.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
         page.goto(f"{url}/review")
         sees(page, "There is no study yet")

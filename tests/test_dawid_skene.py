@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sepl_core.method import dawid_skene as ds
-from sepl_core.method import entropy
+from sepl_core.method.common import entropy
 
 
 def crowd(seed, skills=(0.9, 0.7, 0.6, 0.4, 0.3), classes=3, items=300):

@@ -18,7 +18,8 @@ RAMP = np.tile(np.arange(0, 256, 4), (64, 1))
 def dicom_file(pixels, colour="MONOCHROME2", bits=12, syntax=None, **tags):
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
-    dataset.SOPClassUID, dataset.SOPInstanceUID = SecondaryCaptureImageStorage, generate_uid()
+    dataset.SOPClassUID = SecondaryCaptureImageStorage
+    dataset.SOPInstanceUID = generate_uid()
     dataset.set_pixel_data(pixels, colour, bits)
     dataset.update(tags)
     if syntax:
@@ -67,10 +68,8 @@ def test_exif_rotation_is_applied_and_metadata_is_dropped():
 
 @pytest.mark.parametrize("syntax", [None, RLELossless, JPEG2000Lossless])
 def test_dicom_applies_rescale_then_window_then_polarity(syntax):
-    stored, tags = (
-        (RAMP * 2 + 1000).astype(np.uint16),
-        {"RescaleSlope": 0.5, "RescaleIntercept": -500, "WindowCenter": 64, "WindowWidth": 128},
-    )
+    stored = (RAMP * 2 + 1000).astype(np.uint16)
+    tags = {"RescaleSlope": 0.5, "RescaleIntercept": -500, "WindowCenter": 64, "WindowWidth": 128}
     expected = np.clip(RAMP * 2, 0, 255)
     assert gap(decode(dicom_file(stored, syntax=syntax, **tags)).convert("L"), expected) < 1
     assert gap(decode(dicom_file(stored, "MONOCHROME1", syntax=syntax, **tags)).convert("L"), 255 - expected) < 1

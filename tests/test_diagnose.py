@@ -12,9 +12,10 @@ from PIL import Image
 
 from sepl_core import SeplError, predict
 from sepl_core.data.decode import decode, encode, network_input
-from sepl_core.diagnose import explain, inputs, models, reports
+from sepl_core.diagnose import case_report, explain, inputs, models
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.model import split
+from sepl_core.reporting.pages import model_card
 from sepl_core.workspace import files, runs
 from tests.conftest import picture
 
@@ -68,7 +69,8 @@ def test_maps_change_when_the_probes_are_randomised(diagnoser, study):
 
 def hiding_drops(diagnoser, datas):
     """The mean fall in each layer's class score when its hottest fifth is greyed out, and when a random one is."""
-    rng, drops = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    drops = []
     for data in datas:
         pixels = network_input(data, 224)
         target = diagnoser.answer(inputs.from_uploads([("x", data)]))[0].probabilities.argmax()
@@ -89,7 +91,8 @@ def test_hiding_the_hottest_region_costs_more_than_hiding_a_random_one(diagnoser
 
 
 def test_the_starter_model_on_real_images(real):
-    diagnoser, photos = Diagnoser(models.load(None)), inputs.from_paths([real / "ham10000-full-size.zip"])[:40]
+    diagnoser = Diagnoser(models.load(None))
+    photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:40]
     assert np.mean([answer.status == "ok" for answer in diagnoser.answer(photos)]) > 0.9
     assert {answer.status for answer in diagnoser.answer(inputs.from_paths([real / "PACS.zip"])[::500])} == {
         "unfamiliar"
@@ -118,7 +121,8 @@ def test_eight_at_once_each_get_their_own_answer_and_maps(diagnoser, study):
 
 def test_a_model_moves_to_another_workspace(run, demo_table, tmp_path, monkeypatch):
     paths = sorted(demo_table.parent.glob("*.jpg"))[:5]
-    expected, data = predict(paths, run), models.export(run)
+    expected = predict(paths, run)
+    data = models.export(run)
     monkeypatch.setenv("SEPL_HOME", str(tmp_path / "elsewhere"))
     assert predict(paths, models.import_model(data)).equals(expected)
     assert b"synthetic_0" not in zipfile.ZipFile(BytesIO(data)).read("model.json")
@@ -154,9 +158,9 @@ def test_reports_are_self_contained_and_keep_text_as_text(diagnoser, study):
     exif[315] = "SECRET"
     data = encode(decode(study.read(0)), quality=95, exif=exif)
     answer = diagnoser.answer(inputs.from_uploads([("<script>x</script>.jpg", data)]))[0]
-    page = reports.case_report(diagnoser, answer, decode(data), decode(data)).decode()
+    page = case_report.page(diagnoser, answer, decode(data), decode(data)).decode()
     assert "&lt;script&gt;" in page and diagnoser.names[answer.named] in page and "not a medical device" in page
     pictures = re.findall('src="data:image/jpeg;base64,([^"]+)"', page)
     assert len(pictures) == 2 and b"SECRET" not in base64.b64decode(pictures[0])
-    for text in (page, reports.model_card(diagnoser.record).decode()):
+    for text in (page, model_card(diagnoser.record).decode()):
         assert not re.search(r"<script|https?://", text)

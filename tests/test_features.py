@@ -44,7 +44,8 @@ def test_openvinos_telemetry_is_never_loaded():
 @pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
 def test_a_converted_network_is_kept_until_it_is_damaged(monkeypatch, tmp_path):
     monkeypatch.setattr(runtime, "cached_assets_path", lambda *_: tmp_path)
-    net, built = Encoder(TINY).network, []
+    net = Encoder(TINY).network
+    built = []
 
     def answer():
         return next(runtime.OpenVinoRunner(lambda: built.append(1) or net, "kept")([lambda: PIXELS[0]]))
@@ -69,7 +70,9 @@ def test_running_out_of_memory_shrinks_the_batch():
 
 
 def test_the_cache_resumes_and_mends_itself(tmp_path):
-    cache, keys, loaded = Cache(tmp_path / "c.sqlite"), [str(n) for n in range(300)], []
+    cache = Cache(tmp_path / "c.sqlite")
+    keys = [str(n) for n in range(300)]
+    loaded = []
 
     def everything(stop=None):
         def load(row):
@@ -116,10 +119,8 @@ def test_own_checkpoints_keep_their_head(tmp_path, name):
     own = name.removeprefix("torchvision:")
     net = (timm.create_model if own == name else torchvision.models.get_model)(own, num_classes=3).eval()
     torch.save({"state_dict": {f"module.{key}": value for key, value in net.state_dict().items()}}, tmp_path / "net.pt")
-    loaded, pixels = (
-        network.from_checkpoint(name, weights.read_checkpoint(tmp_path / "net.pt"), 3),
-        torch.from_numpy(PIXELS[:1]),
-    )
+    loaded = network.from_checkpoint(name, weights.read_checkpoint(tmp_path / "net.pt"), 3)
+    pixels = torch.from_numpy(PIXELS[:1])
     assert [layer.is_head for layer in loaded.layers()] == [False] * 6 + [True]
     assert torch.allclose(loaded(pixels)[:, -3:], net(loaded.normalise(pixels)), atol=1e-4)
 

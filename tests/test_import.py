@@ -22,7 +22,8 @@ def lines(header, *columns, separator=","):
 
 @pytest.mark.parametrize("layout", ["zips", "tab", "no extension", "kaggle", "paper's copy", "isic 2018", "isic-cli"])
 def test_every_ham10000_layout_gives_the_same_study(tmp_path, layout):
-    root, names = tmp_path / "ham", [f"{name}.jpg" for name in IDS]
+    root = tmp_path / "ham"
+    names = [f"{name}.jpg" for name in IDS]
     folders = {
         "kaggle": ["HAM10000_images_part_1", "ham10000_images_part_1"],
         "paper's copy": ["Skin Cancer/Skin Cancer"],

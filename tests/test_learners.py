@@ -11,7 +11,8 @@ from sepl_core.finetune.augment import augment
 from sepl_core.finetune.learners import BY_NAME, adrmx, coral, irm
 
 COUNT = 3000
-ROWS, VALIDATION = np.arange(COUNT)[np.arange(COUNT) % 10 > 1], np.arange(COUNT)[np.arange(COUNT) % 10 <= 1]
+ROWS = np.arange(COUNT)[np.arange(COUNT) % 10 > 1]
+VALIDATION = np.arange(COUNT)[np.arange(COUNT) % 10 <= 1]
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +23,8 @@ def full_precision(monkeypatch):
 def toy(agreement=(0.98, 0.75)):
     """Inputs: a stable cue, a shortcut whose worth differs by domain, and a mark of the domain."""
     rng = np.random.default_rng(0)
-    labels, domains = rng.integers(2, size=COUNT), np.arange(COUNT) % 2
+    labels = rng.integers(2, size=COUNT)
+    domains = np.arange(COUNT) % 2
     stable, shortcut = (
         np.where(rng.random(COUNT) < share, 1, -1) * (2 * labels - 1) for share in (0.8, np.array(agreement)[domains])
     )
@@ -118,7 +120,9 @@ def test_erm_plus_plus_warms_the_head_frees_batch_norm_averages_and_uses_all_row
 
     inputs, labels, domains = toy()
     torch.manual_seed(0)
-    learner, fetched, path = BY_NAME["erm++"](body(), nn.Linear(8, 2), 2), set(), []
+    learner = BY_NAME["erm++"](body(), nn.Linear(8, 2), 2)
+    fetched = set()
+    path = []
     task = loop.Task(
         lambda rows: fetched.update(rows if len(rows) == 64 else ()) or inputs[rows],
         lambda x, _: x,

@@ -10,12 +10,15 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sepl_core import Settings
 from sepl_core.data import splits
 from sepl_core.features.pooling import Layer
-from sepl_core.method import metrics, neighbours, paper, siblings, standard
+from sepl_core.method import metrics, neighbours
+from sepl_core.method.common import siblings
+from sepl_core.method.common.rule import fit_rule
+from sepl_core.method.common.sample import Reference, Sample
+from sepl_core.method.common.stack import Evidence
 from sepl_core.method.model import split
-from sepl_core.method.ridge import Ridge, rbf
-from sepl_core.method.rule import fit_rule
-from sepl_core.method.sample import Reference, Sample
-from sepl_core.method.stack import Evidence
+from sepl_core.method.paper import steps as paper
+from sepl_core.method.standard import steps as standard
+from sepl_core.method.standard.ridge import Ridge, rbf
 
 
 def made_up(count=1200, classes=4, flip=0.25, seed=0, signal=(0, 0.25, 0.55)):
@@ -24,7 +27,8 @@ def made_up(count=1200, classes=4, flip=0.25, seed=0, signal=(0, 0.25, 0.55)):
     truth = rng.permutation(np.arange(2 * count) % classes)
     features = np.hstack([s * rng.normal(size=(classes, 24))[truth] + rng.normal(size=(2 * count, 24)) for s in signal])
     layers = [Layer(f"Layer {n}", 24, 24, n / len(signal)) for n in range(1, len(signal) + 1)]
-    rows, labels = np.arange(count), splits.flip(truth[:count], flip, classes, rng)
+    rows = np.arange(count)
+    labels = splits.flip(truth[:count], flip, classes, rng)
     return Sample(
         features.astype(np.float16), layers, rows, labels, classes, rows, rows % 3, np.full(count, -1), features[:0]
     ), truth
@@ -41,8 +45,11 @@ def predict(result, sample):
 @pytest.mark.parametrize("group_size", [1, 3, 40])
 def test_closed_form_folds_equal_refitting(group_size):
     torch.manual_seed(0)
-    points, targets, groups = torch.randn(120, 5) / 2, torch.randn(120, 2), np.arange(120) // group_size
-    landmarks, inside = points[::6] + 0.01, torch.from_numpy(groups == 1)
+    points = torch.randn(120, 5) / 2
+    targets = torch.randn(120, 2)
+    groups = np.arange(120) // group_size
+    landmarks = points[::6] + 0.01
+    inside = torch.from_numpy(groups == 1)
     weights, bias = Ridge(points[~inside], landmarks, 0.5).solve(targets[~inside])
     closed_form = Ridge(points, landmarks, 0.5).leave_out(groups)(targets)
     assert closed_form[inside] == pytest.approx(rbf(points[inside], landmarks) @ weights + bias, abs=0.01)
@@ -52,7 +59,8 @@ def test_closed_form_folds_equal_refitting(group_size):
 def test_the_noise_rate_is_found_and_probabilities_stay_calibrated(flip):
     sample, truth = made_up(count := 3000 if flip == 0.5 else 1200, flip=flip)
     result = fit(sample)
-    p_wrong, wrong = metrics.p_wrong(result.posterior.numpy(), sample.labels), sample.labels != truth[:count]
+    p_wrong = metrics.p_wrong(result.posterior.numpy(), sample.labels)
+    wrong = sample.labels != truth[:count]
     assert p_wrong.mean() == pytest.approx(flip, abs=0.04)
     assert metrics.reliability(p_wrong, wrong)["error"] < 0.05
     assert metrics.calibration(predict(result, sample), truth[count:])["error"] < 0.06
@@ -88,12 +96,14 @@ def test_confirmed_labels_are_certain():
 @pytest.mark.parametrize("unseen", [0, 300])
 def test_a_network_that_memorised_wrong_labels_stays_honest(unseen):
     sample, truth = made_up()
-    honest, features = fit(sample), sample.features.copy()
+    honest = fit(sample)
+    features = sample.features.copy()
     # The last layer shows the given label of each image it trained on, and a poor guess for any other.
     shown = splits.flip(truth, 0.35, 4, np.random.default_rng(1))
     shown[unseen:1200] = sample.labels[unseen:]
     features[:, -24:] += 3 * np.repeat(np.eye(4), 6, axis=1)[shown]
-    memorised, wrong = replace(sample, features=features), sample.labels != truth[:1200]
+    memorised = replace(sample, features=features)
+    wrong = sample.labels != truth[:1200]
 
     def judged(result):
         probabilities = predict(result, memorised)
@@ -115,7 +125,8 @@ def test_a_network_that_memorised_wrong_labels_stays_honest(unseen):
 
 @pytest.mark.parametrize("copied", [False, True])
 def test_a_lesions_labels_vouch_for_each_other_only_if_given_separately(copied):
-    rng, flips = np.random.default_rng(0), torch.tensor([[0.8, 0.2], [0.2, 0.8]])
+    rng = np.random.default_rng(0)
+    flips = torch.tensor([[0.8, 0.2], [0.2, 0.8]])
     truth = np.repeat(rng.integers(2, size=10_000), 2)
     labels = np.repeat(splits.flip(truth[::2], 0.2, 2, rng), 2) if copied else splits.flip(truth, 0.2, 2, rng)
     logits = torch.from_numpy(np.repeat(np.eye(2)[truth[::2]] + rng.normal(size=(10_000, 2)), 2, axis=0)).float()
@@ -130,7 +141,8 @@ def test_a_lesions_labels_vouch_for_each_other_only_if_given_separately(copied):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_rule_keeps_its_promises_under_noisy_labels(seed):
-    rng, shares = np.random.default_rng(seed), np.array([0.7, 0.2, 0.07, 0.03])
+    rng = np.random.default_rng(seed)
+    shares = np.array([0.7, 0.2, 0.07, 0.03])
     truth = rng.choice(4, 30_000, p=shares)
     odds = shares * np.exp(2 * (2 * np.eye(4)[truth] + rng.normal(size=(30_000, 4))))
     probabilities = odds / odds.sum(1, keepdims=True)

@@ -11,10 +11,10 @@ from PIL import Image
 from sepl_core import Settings, compare, import_study, spreadsheet, suspects, train
 from sepl_core.data.decode import decode
 from sepl_core.review import export, state
-from sepl_core.review.deciding import Hand
-from sepl_core.review.desk import Desk, Filters
+from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.suspects import findings_table
 from sepl_core.review.tally import agreement, tally
+from sepl_core.review.worklist import Filters, Worklist
 from sepl_core.training.dataset import assemble
 from sepl_core.workspace import decisions, files
 from sepl_core.workspace.decisions import Entry
@@ -22,54 +22,55 @@ from tests.conftest import TINY, picture, write_pictures
 
 
 @pytest.fixture
-def desk(run, study):
-    return Desk(run, study)
+def worklist(run, study):
+    return Worklist(run, study)
 
 
-def hand(desk, reviewer="A", mode=""):
-    return Hand(desk, reviewer, files.new_id(), mode)
+def acting(worklist, reviewer="A", mode=""):
+    return Reviewer(worklist, reviewer, files.new_id(), mode)
 
 
-def rows_in(desk, reviewer="A", **filters):
-    return desk.queue(desk.verdicts(), reviewer, Filters(**filters))["row"].tolist()
+def rows_in(worklist, reviewer="A", **filters):
+    return worklist.queue(worklist.review_state(), reviewer, Filters(**filters))["row"].tolist()
 
 
-def test_deciding_skipping_and_undoing_move_the_queue(desk):
-    first, second, third, *_ = rows_in(desk)
-    press = hand(desk)
-    press.label([first], desk.suggested[first])
-    press.label([first], desk.suggested[first])
-    hand(desk).mark([second], "skip")
-    assert (rows_in(desk)[0], rows_in(desk)[-1], rows_in(desk, "B")[0]) == (third, second, second)
-    assert rows_in(desk, "B", state="Second reading") == rows_in(desk, state="Relabelled") == [first]
-    assert (hand(desk, "B").undo(), hand(desk).undo(), hand(desk).undo()) == (0, 1, 1)
-    assert rows_in(desk)[:2] == [first, second]
-    assert decisions.read(desk.study)["action"].tolist() == ["relabel", "skip", "undo", "undo"]
+def test_deciding_skipping_and_undoing_move_the_queue(worklist):
+    first, second, third, *_ = rows_in(worklist)
+    press = acting(worklist)
+    press.label([first], worklist.suggested[first])
+    press.label([first], worklist.suggested[first])
+    acting(worklist).mark([second], "skip")
+    assert (rows_in(worklist)[0], rows_in(worklist)[-1], rows_in(worklist, "B")[0]) == (third, second, second)
+    assert rows_in(worklist, "B", state="Second reading") == rows_in(worklist, state="Relabelled") == [first]
+    assert (acting(worklist, "B").undo(), acting(worklist).undo(), acting(worklist).undo()) == (0, 1, 1)
+    assert rows_in(worklist)[:2] == [first, second]
+    assert decisions.read(worklist.study)["action"].tolist() == ["relabel", "skip", "undo", "undo"]
     with (
         pytest.raises(sqlite3.IntegrityError, match="append only"),
-        files.database(desk.study.folder / "decisions.sqlite") as db,
+        files.database(worklist.study.folder / "decisions.sqlite") as db,
     ):
         db.execute("DELETE FROM log")
 
 
-def test_disagreement_waits_for_adjudication(desk):
-    key, (one, two, three) = desk.keys[0], desk.classes[:3]
+def test_disagreement_waits_for_adjudication(worklist):
+    key = worklist.keys[0]
+    (one, two, three) = worklist.classes[:3]
     for reviewer, label in (("A", one), ("B", two), ("A", one)):
-        hand(desk, reviewer).label([0], label)
-    hand(desk, "C").mark([0, 1], "unsure")
-    assert key not in desk.verdicts().labels
-    assert (rows_in(desk, queue="Readers disagree"), rows_in(desk, queue="Unsure")) == ([0], [1])
-    hand(desk, "C", "adjudication").label([0], three)
-    hand(desk, "A").label([0], two)
-    assert desk.verdicts().labels[key] == three and not rows_in(desk, queue="Readers disagree")
-    hand(desk, "D", "adjudication").label([0], one)
-    assert key in desk.verdicts().disputed
+        acting(worklist, reviewer).label([0], label)
+    acting(worklist, "C").mark([0, 1], "unsure")
+    assert key not in worklist.review_state().labels
+    assert (rows_in(worklist, queue="Readers disagree"), rows_in(worklist, queue="Unsure")) == ([0], [1])
+    acting(worklist, "C", "adjudication").label([0], three)
+    acting(worklist, "A").label([0], two)
+    assert worklist.review_state().labels[key] == three and not rows_in(worklist, queue="Readers disagree")
+    acting(worklist, "D", "adjudication").label([0], one)
+    assert key in worklist.review_state().disputed
 
 
-def test_reviewers_at_once_lose_nothing(desk):
+def test_reviewers_at_once_lose_nothing(worklist):
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda n: hand(desk, f"R{n % 6}").label([n // 6], desk.labels[n // 6]), range(60)))
-    assert [len(answers) for answers in desk.verdicts().answers.values()] == [6] * 10
+        list(pool.map(lambda n: acting(worklist, f"R{n % 6}").label([n // 6], worklist.labels[n // 6]), range(60)))
+    assert [len(answers) for answers in worklist.review_state().answers.values()] == [6] * 10
 
 
 def test_alpha_matches_crowd_kit():
@@ -86,11 +87,12 @@ def test_alpha_matches_crowd_kit():
     assert agreement([*items, ["0", ""]]) == (pytest.approx(alpha_krippendorff(table)), 60)
 
 
-def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(desk, study, run, demo_table):
-    rows, before = rows_in(desk)[:20], tally(desk, desk.verdicts())
-    hand(desk).label(rows, study.table["drawn_as"][rows].tolist())
-    hand(desk).mark([rows_in(desk)[0]], "exclude")
-    after = tally(desk, desk.verdicts())
+def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklist, study, run, demo_table):
+    rows = rows_in(worklist)[:20]
+    before = tally(worklist, worklist.review_state())
+    acting(worklist).label(rows, study.table["drawn_as"][rows].tolist())
+    acting(worklist).mark([rows_in(worklist)[0]], "exclude")
+    after = tally(worklist, worklist.review_state())
     assert (
         after.errors == (study.table["drawn_as"] != study.table["label"])[rows].sum()
         and after.remaining < before.remaining / 2
@@ -109,9 +111,9 @@ def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(desk, s
 
 def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
     flipped = train(study, "flipped", Settings(backbone=TINY, flip=0.3))
-    desk = Desk(flipped, study)
-    rows = np.flatnonzero(desk.labels != study.images["label"]).tolist()
-    hand(desk).label(rows, desk.labels[rows].tolist())
+    worklist = Worklist(flipped, study)
+    rows = np.flatnonzero(worklist.labels != study.images["label"]).tolist()
+    acting(worklist).label(rows, worklist.labels[rows].tolist())
     assert len(rows) == 54 == (assemble(study, flipped.settings).confirmed >= 0).sum()
     assert export.corrected_table(study)["label"].equals(study.table["label"])
 
@@ -138,11 +140,12 @@ def test_findings(study, demo_table, tmp_path):
     } <= set(map(tuple, findings_table(run).iloc[:, :3].to_numpy()))
     assert findings_table(run)["kind"].isin(["near duplicate", "off-topic"]).sum() <= 4
 
-    desk, turned = Desk(run, planted), planted.images["image_id"].tolist().index("turned")
+    worklist = Worklist(run, planted)
+    turned = planted.images["image_id"].tolist().index("turned")
     assert 50 in assemble(planted, Settings()).split("West site").train and 50 in rows_in(
-        desk, queue="Duplicates and other findings"
+        worklist, queue="Duplicates and other findings"
     )
-    hand(desk).pair(50, turned, True)
+    acting(worklist).pair(50, turned, True)
     assert 50 not in assemble(planted, Settings()).split("West site").train
 
 

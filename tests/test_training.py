@@ -54,7 +54,10 @@ def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
     root = write_pictures(tmp_path / "in", [f"{n}.png" for n in range(30)])
     shutil.copy(root / "3.png", root / "23.png")
     rows = [[f"{n}.png", "ab"[n % 2], "xy"[n >= 20], f"l{n}", f"p{n}"] for n in range(30)]
-    rows[0][3], rows[1][4], rows[2][3], rows[4][2] = "l20", "p21", "l1", ""
+    rows[0][3] = "l20"
+    rows[1][4] = "p21"
+    rows[2][3] = "l1"
+    rows[4][2] = ""
     pd.DataFrame(rows, columns=["image", "label", "domain", "lesion_id", "patient_id"]).to_csv(
         root / "t.csv", index=False
     )
@@ -64,7 +67,9 @@ def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
 
 def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_path):
     def change(table):
-        table.loc[0, "label"], table.loc[170:, "label"], table.loc[100:102, "domain"] = "Rarity", "", "Outpost"
+        table.loc[0, "label"] = "Rarity"
+        table.loc[170:, "label"] = ""
+        table.loc[100:102, "domain"] = "Outpost"
         return table[~table["domain"].isin(["East site"])]
 
     run = train(edited(demo_table, tmp_path, change), "odd", Settings(backbone=TINY, each_domain=True))

@@ -10,10 +10,10 @@ from sepl_core import compare, wording
 from sepl_core.cli.terminal import Bars, check_out, say, write
 from sepl_core.data import download
 from sepl_core.data.columns import Roles
-from sepl_core.diagnose import reports
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.study import import_study
+from sepl_core.reporting.pages import model_card
 from sepl_core.review import export, suspects
 from sepl_core.settings import LEARNERS, Settings
 from sepl_core.wording import counted
@@ -64,7 +64,9 @@ def download_command(options: Namespace) -> None:
 
 
 def train_command(options: Namespace) -> None:
-    study, settings, name = studies.find(options.study), _settings(options), runs.free_name(options.name)
+    study = studies.find(options.study)
+    settings = _settings(options)
+    name = runs.free_name(options.name)
     from sepl_core.training.run import train
 
     _report(train(study, name, settings, Bars()).record)
@@ -108,7 +110,7 @@ def import_model_command(options: Namespace) -> None:
 
 
 def card_command(options: Namespace) -> None:
-    write(options.out, reports.model_card(runs.find(options.run).record))
+    write(options.out, model_card(runs.find(options.run).record))
 
 
 def list_command(options: Namespace) -> None:
@@ -150,7 +152,7 @@ def build_starter_command(options: Namespace) -> None:
 
 
 def benchmark_command(options: Namespace) -> None:
-    from sepl_core.benchmark import report, sweep
+    from sepl_core.experiments import report, sweep
 
     if options.json:
         check_out(options.json)
@@ -186,7 +188,8 @@ def _settings(options: Namespace) -> Settings:
 
 
 def _describe(study: Study) -> None:
-    info, images = study.info, study.images
+    info = study.info
+    images = study.images
     say(f"{info.name}: {counted(info.count, 'image')}")
     for title, column in (("Classes", "label"), ("Domains", "domain")):
         counts = images[column][images[column] != ""].value_counts().sort_index()

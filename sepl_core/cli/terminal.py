@@ -15,17 +15,16 @@ class Bars:
     """One bar for each stage, and only on a terminal, so that a script's standard error holds nothing but errors."""
 
     def __init__(self) -> None:
-        self.stage, self.bar = "", tqdm(disable=True)
+        self.stage = ""
+        self.bar = tqdm(disable=True)
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if not sys.stderr.isatty():
             return
         if stage != self.stage or done < self.bar.n:
             self.bar.close()
-            self.stage, self.bar = (
-                stage,
-                tqdm(desc=stage, initial=done, leave=False, bar_format=None if total else "{desc}"),
-            )
+            self.stage = stage
+            self.bar = tqdm(desc=stage, initial=done, leave=False, bar_format=None if total else "{desc}")
         self.bar.total = total or None
         self.bar.update(done - self.bar.n)
 

@@ -70,7 +70,9 @@ def _decode_picture(data: bytes, enough: int | None) -> Image.Image:
 def _to_8_bits(pixels: np.ndarray) -> np.ndarray:
     """Pillow would clip these to white. 16-bit files often hold 10, 12 or 14 bits, so scale by the depth in use."""
     values = np.nan_to_num(pixels.astype(np.float32))
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     if pixels.dtype.kind != "f" and low >= 0 and high < 2**16:
-        low, high = 0, next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
+        low = 0
+        high = next(2**bits - 1 for bits in (8, 10, 12, 14, 16) if high < 2**bits)
     return ((values - low) * (255 / ((high - low) or 1))).round().astype(np.uint8)

@@ -26,7 +26,8 @@ def write_demo(folder: Path, per_site: int = 80) -> Path:
     for site in SKIN:
         end = len(rows) + per_site
         while len(rows) < end:
-            kind, lesion = int(rng.choice(4, p=[0.37, 0.23, 0.23, 0.17])), len(rows)
+            kind = int(rng.choice(4, p=[0.37, 0.23, 0.23, 0.17]))
+            lesion = len(rows)
             label = (kind + rng.integers(1, 4)) % 4 if rng.random() < WRONG_SHARE else kind
             person = [5 * rng.integers(4, 17), rng.choice(["female", "male"])]
             for _ in range(min(end - len(rows), 1 + (rng.random() < 0.25))):
@@ -81,7 +82,8 @@ def _photograph(colour: np.ndarray, opacity: np.ndarray, site: str, rng: np.rand
     image = np.clip(skin + opacity[..., None] * (colour - skin), 0, 255).astype(np.uint8)
     if site == "East":  # hairs
         for _ in range(rng.integers(2, 7)):
-            centre, axes = rng.integers(-SIDE, 2 * SIDE, 2).tolist(), rng.integers(SIDE // 2, 2 * SIDE, 2).tolist()
+            centre = rng.integers(-SIDE, 2 * SIDE, 2).tolist()
+            axes = rng.integers(SIDE // 2, 2 * SIDE, 2).tolist()
             cv2.ellipse(image, centre, axes, 0, 0, 360, (60, 45, 35), 1, cv2.LINE_AA)
     elif site == "South":  # a ruler
         for tick in range(10, SIDE, 12):

@@ -90,7 +90,10 @@ class _Bar:
     """The part of tqdm's interface that pooch calls."""
 
     def __init__(self, stage: str, progress: Progress) -> None:
-        self.stage, self.progress, self.done, self.total = stage, progress, 0, 0
+        self.stage = stage
+        self.progress = progress
+        self.done = 0
+        self.total = 0
 
     def update(self, amount: int) -> None:
         self.done += amount

@@ -47,7 +47,8 @@ def without_stand_ins(cells: list[str], matches: list[list[Source]]) -> list[lis
     """A file that one row names exactly is not also the loose match of another row, whose own file is missing."""
 
     def closeness(cell: str, file: Source) -> int:
-        wanted, found = _parts(cell), _parts(file.name)
+        wanted = _parts(cell)
+        found = _parts(file.name)
         same_name = wanted[-1] in (found[-1], _stem(found[-1]))
         return same_name + (same_name and wanted[-2:-1] in ([], found[-2:-1]))
 

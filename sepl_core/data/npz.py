@@ -35,7 +35,8 @@ def flag_of(name: str) -> str | None:
 
 def label_table(source: Source) -> pd.DataFrame:
     """Columns image, label, domain and split, in the order of `pictures`. The file's name is the domain."""
-    stem, flag = Path(source.name).stem, flag_of(source.name)
+    stem = Path(source.name).stem
+    flag = flag_of(source.name)
     names = catalogue()[flag]["label"] if flag else {}
     rows = []
     with _opened(source) as archive:

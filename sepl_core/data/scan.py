@@ -85,7 +85,8 @@ def _from_tables(
     tables: list[Source], images: list[Source], chosen: Roles, explicit: bool, roots: Sequence[Path] | None
 ) -> Scan | None:
     finder = _Finder(images, roots)
-    sheets, unreadable = list[tuple[Source, pd.DataFrame, str]](), None
+    sheets = list[tuple[Source, pd.DataFrame, str]]()
+    unreadable = None
     for source in tables:
         try:  # a look at the start spares reading large tables of pixel values
             wanted = explicit or any(finder.image_column(f, source, None) for f in read_tables(source, peek=True))
@@ -111,7 +112,9 @@ def _from_tables(
     labelled = [sheet for sheet in sheets if _has_labels(sheet[1], chosen)] or sheets[:1]
     first, _, image = labelled[0]
     domain = next(iter(columns.named(labelled[0][1], "domain")), None)
-    parts, files, listed = list[pd.DataFrame](), [], set[tuple[str, str]]()
+    parts = list[pd.DataFrame]()
+    files = []
+    listed = set[tuple[str, str]]()
     for source, frame, column in labelled:
         frame = frame.rename(columns={column: image})
         if any(frame.to_numpy().tolist() == part.to_numpy().tolist() for part in parts):
@@ -151,7 +154,8 @@ class _Finder:
         self._roots = roots
 
     def find(self, cell: str, table: Source, hint: str = "") -> list[Source]:
-        folder, name = os.path.dirname(table.path), cell.replace("\\", "/")
+        folder = os.path.dirname(table.path)
+        name = cell.replace("\\", "/")
         path = os.path.abspath(os.path.join(folder, name))
         if path in self._by_path:
             return [self._by_path[path]]

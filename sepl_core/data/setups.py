@@ -21,13 +21,15 @@ def select(name: str, images: pd.DataFrame, table: pd.DataFrame, seed: int = 0) 
     if available(images, table) != name:
         needs = "HAM10000 with its ages" if name == "skin" else "the OrganA, OrganC and OrganS files together"
         raise SeplError(f"The {name} set-up needs {needs}.")
-    most, capped = 200, pd.Series(True, images.index)
+    most = 200
+    capped = pd.Series(True, images.index)
     if name == "skin":
         images = images.assign(
             label=images["label"].where(images["label"].isin(["bkl", "mel", "nv", ""]), "other"),
             domain=splits.domains_from(table[age_column(table)].rename("age"), SKIN_AGE_CUTS),
         )
-        most, capped = 600, images["label"] == "nv"
+        most = 600
+        capped = images["label"] == "nv"
     shuffled = images.sample(frac=1, random_state=rng_for(seed, "set-up"))
     drawn = shuffled.groupby(["domain", "label"]).cumcount().sort_index() < most
     return images[(drawn | ~capped) & (images["domain"] != "") & (images["label"] != "")]

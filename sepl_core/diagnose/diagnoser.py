@@ -45,7 +45,8 @@ class Answer:
 
 class Diagnoser:
     def __init__(self, model: Model, progress: Progress = silent) -> None:
-        self.model, self.record = model, Record(**model.card)
+        self.model = model
+        self.record = Record(**model.card)
         self.names = [self.record.class_name(label) for label in model.classes]
         self.encoders = [_encoder(backbone, progress) for backbone in model.backbones]
 
@@ -72,7 +73,8 @@ class Diagnoser:
                 chunk.append(vector)
                 progress("Looking at the images", len(answers) + len(chunk), len(items))
             for probabilities, votes, familiar in zip(*self.model(np.stack(chunk)), strict=True):
-                name, problem = items[len(answers)].name, problems.get(len(answers))
+                name = items[len(answers)].name
+                problem = problems.get(len(answers))
                 answers.append(
                     Answer(name, "unreadable", problem)
                     if problem
@@ -85,10 +87,8 @@ class Diagnoser:
         usable = [a for a in answers if a.status == "ok"] or [a for a in answers if a.status == "unfamiliar"]
         if not usable:
             return answers[0]
-        probabilities, votes = (
-            np.mean([a.probabilities for a in usable], axis=0),
-            np.mean([a.votes for a in usable], axis=0),
-        )
+        probabilities = np.mean([a.probabilities for a in usable], axis=0)
+        votes = np.mean([a.votes for a in usable], axis=0)
         return self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok")
 
     def table(self, answers: Sequence[Answer]) -> pd.DataFrame:

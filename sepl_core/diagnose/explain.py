@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.features.pooling import SIDE, Activation, pool
-from sepl_core.method.fit import Panel
+from sepl_core.method.common.outcome import Panel
 
 BLUR = 0.025
 
@@ -30,7 +30,10 @@ class _Probe(nn.Module):
 
     def __init__(self, panel: Panel, member: int, activation: Activation) -> None:
         super().__init__()
-        self.panel, self.member, self.activation, self.tap = panel, member, activation, nn.Identity()
+        self.panel = panel
+        self.member = member
+        self.activation = activation
+        self.tap = nn.Identity()
         self.mean = nn.Parameter(activation.grid.mean((1, 2), keepdim=True))
 
     def forward(self, offsets: Tensor) -> Tensor:
@@ -59,8 +62,10 @@ def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
     from pytorch_grad_cam import HiResCAM  # slow to import
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
-    taken, panel = activations(diagnoser, pixels), diagnoser.model.panel
-    by_member, weights = {}, []
+    taken = activations(diagnoser, pixels)
+    panel = diagnoser.model.panel
+    by_member = {}
+    weights = []
     for member, (_, layers) in enumerate(panel.voters):
         if len(layers) > 1 or (activation := taken[layers[0]]) is None:
             continue

@@ -10,13 +10,15 @@ from sepl_core.workspace.studies import Study
 
 class Library:
     def __init__(self, run: Run, study: Study) -> None:
-        self.study, self.embedder = study, model_file.loads((run.folder / runs.EMBEDDER).read_bytes())
+        self.study = study
+        self.embedder = model_file.loads((run.folder / runs.EMBEDDER).read_bytes())
         assert isinstance(self.embedder, Embedder)
         scores = run.scores
         usable = [i for i in np.flatnonzero(scores.truth >= 0) if scores.keys[i] in study.row_of]
         self.rows = [study.row_of[key] for key in scores.keys[usable]]
         self.labels = [run.record.classes[label] for label in scores.truth[usable]]
-        self.groups, self.embedding = scores.groups[usable], scores.embedding[usable].astype(np.float32)
+        self.groups = scores.groups[usable]
+        self.embedding = scores.embedding[usable].astype(np.float32)
 
     def nearest(self, features: np.ndarray, count: int) -> list[tuple[int, str]]:
         """The study's row and the label of each, at most one to a group."""

@@ -3,10 +3,11 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from sepl_core.diagnose import models, reports
+from sepl_core.diagnose import models
 from sepl_core.errors import SeplError
 from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress
+from sepl_core.reporting.pages import model_card
 from sepl_core.settings import Settings
 from sepl_core.training.run import train
 from sepl_core.workspace import files, model_file, runs
@@ -44,5 +45,5 @@ def build(data: Path, folder: Path, progress: Progress) -> Record:
     )
     model.card = asdict(record)
     files.write_bytes(folder / "starter.sepl", model_file.dumps(model))
-    files.write_bytes(folder / "starter-model-card.html", reports.model_card(record))
+    files.write_bytes(folder / "starter-model-card.html", model_card(record))
     return record

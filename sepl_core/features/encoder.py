@@ -33,12 +33,10 @@ class Encoder:
         classes: int = 0,
         progress: Progress = silent,
     ) -> None:
-        self.name, self.state, self.own, self.classes = (
-            name if own else weights.full_name(name),
-            state or {},
-            own,
-            classes,
-        )
+        self.name = name if own else weights.full_name(name)
+        self.state = state or {}
+        self.own = own
+        self.classes = classes
         self.hub_digest = "" if own else weights.file_digest(weights.hub_file(self.name, progress))
         identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes]
         self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]

@@ -26,7 +26,8 @@ class Network(nn.Module):
 
     def __init__(self, net: Any, has_head: bool) -> None:
         super().__init__()
-        self.net, self.has_head = net.eval().requires_grad_(False), has_head
+        self.net = net.eval().requires_grad_(False)
+        self.has_head = has_head
         config = getattr(net, "pretrained_cfg", {})
         self.mean: Tensor = nn.Buffer(255 * torch.tensor(config.get("mean", timm.data.IMAGENET_DEFAULT_MEAN)))
         self.std: Tensor = nn.Buffer(255 * torch.tensor(config.get("std", timm.data.IMAGENET_DEFAULT_STD)))

@@ -110,7 +110,8 @@ class OpenVinoRunner:
         }
         core = openvino.Core()
         self.compiled = core.compile_model(core.read_model(parts["graph"], parts["weights"]), "CPU", options)
-        found, expected = next(self([lambda: example[0].numpy()])), np.frombuffer(parts["answer"], np.float32)
+        found = next(self([lambda: example[0].numpy()]))
+        expected = np.frombuffer(parts["answer"], np.float32)
         if not np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected):
             raise RuntimeError("OpenVINO disagrees with torch, which draws the maps")
 
@@ -135,7 +136,8 @@ def _convert(network: nn.Module, example: torch.Tensor) -> tuple[bytes, bytes, b
     import openvino
 
     with warnings.catch_warnings(action="ignore"), torch.no_grad(), tempfile.TemporaryDirectory() as folder:
-        traced, path = torch.jit.trace(network, example, check_trace=False), Path(folder, "network.xml")
+        traced = torch.jit.trace(network, example, check_trace=False)
+        path = Path(folder, "network.xml")
         graph = openvino.convert_model(traced, input=list(example.shape), example_input=example)
         openvino.save_model(graph, path, compress_to_fp16=False)
         return path.read_bytes(), path.with_suffix(".bin").read_bytes(), network(example).numpy().tobytes()

@@ -92,7 +92,8 @@ def _train(
         {"now": learner, "mean": judged},
         [optimiser, *filter(None, [getattr(learner, "own_optimiser", None)])],
     )
-    every, first = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS)), saved.restore()
+    every = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS))
+    first = saved.restore()
 
     def draw(step: int) -> tuple[np.ndarray, np.ndarray]:
         rng = rng_for(task.seed, "batch", step)
@@ -146,7 +147,8 @@ def _follow(mean: nn.Module, learner: nn.Module, weight: float) -> None:
 
 class _Checkpoint:
     def __init__(self, path: Path, modules: dict[str, Erm], optimisers: list[torch.optim.Optimizer]) -> None:
-        self.path, self.optimisers = path, optimisers
+        self.path = path
+        self.optimisers = optimisers
         self.modules = {"now": modules["now"]} if modules["now"] is modules["mean"] else modules
         self.best: dict[str, Tensor] = {}
         self.history: list[dict[str, float]] = []

@@ -55,7 +55,8 @@ class Trunk(nn.Module):
 
     def __init__(self, network: Network, blocks: int) -> None:
         super().__init__()
-        self.network, self.first = network, [Tail(network, blocks).requires_grad_(False).blocks[0]]
+        self.network = network
+        self.first = [Tail(network, blocks).requires_grad_(False).blocks[0]]
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.hidden(pixels).flatten(1).float()
@@ -76,7 +77,8 @@ class Activations:
     """The trunk's output for each image. It stays on disk, since 10,000 images can take 2 GB."""
 
     def __init__(self, base: Encoder, blocks: int, folder: Path) -> None:
-        self.trunk, self.cache = Trunk(base.network, blocks), Cache(folder / f"{base.digest}-before-{blocks}.sqlite")
+        self.trunk = Trunk(base.network, blocks)
+        self.cache = Cache(folder / f"{base.digest}-before-{blocks}.sqlite")
         self.shape = self.trunk.hidden(torch.zeros(1, SIDE, SIDE, 3, device=base.network.mean.device)).shape[1:]
 
     def ensure(self, keys: Sequence[str], load: Load, tick: Tick) -> None:
@@ -107,7 +109,9 @@ class TunedTail(Encoder):
         self, base: Encoder, state: dict[str, Tensor], classes: int, blocks: int, activations: Activations
     ) -> None:
         super().__init__(base.name, state, classes=classes)
-        self.base, self.blocks, self.activations = base, blocks, activations
+        self.base = base
+        self.blocks = blocks
+        self.activations = activations
 
     def layers(self, folder: Path) -> list[Layer]:
         return self.network.layers()

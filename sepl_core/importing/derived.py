@@ -20,7 +20,8 @@ def demo_study(name: str = DEMO_NAME, per_site: int = 80, progress: Progress = s
     progress("Drawing the images", 0, 0)
     with files.scratch() as scratch:
         study = import_study(demo.write_demo(scratch, per_site), name, uploads=scratch, progress=progress)
-    study.info.synthetic, study.info.serious = True, list(demo.SERIOUS)
+    study.info.synthetic = True
+    study.info.serious = list(demo.SERIOUS)
     study.info.description = "synthetic drawings of skin lesions"
     study.save_info()
     return study
@@ -35,7 +36,8 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
     content.left_out = content.left_out[:0]
     info = replace(study.info, name=name, created=files.now(), serious=list(study.info.serious), setup=setup)
     if setup == "skin":
-        info.roles, info.cuts = {**info.roles, "domain": setups.age_column(study.table)}, list(setups.SKIN_AGE_CUTS)
+        info.roles = {**info.roles, "domain": setups.age_column(study.table)}
+        info.cuts = list(setups.SKIN_AGE_CUTS)
     describe(info, content)
     with files.scratch() as scratch:
         if (study.folder / "files").exists():
@@ -46,7 +48,8 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
 
 def split_by(study: Study, column: str, cuts: Sequence[float] = ()) -> Study:
     """Take the domains from another column, or from none. Finished runs keep the domains they were trained with."""
-    content, column = study.content(), column and columns.find(study.table, column)
+    content = study.content()
+    column = column and columns.find(study.table, column)
     content.images = content.images.assign(domain=splits.domains_from(content.table[column], cuts) if column else "")
     info = replace(study.info, roles={**study.info.roles, "domain": column}, cuts=list(cuts))
     describe(info, content)

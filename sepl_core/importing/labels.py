@@ -8,7 +8,7 @@ import pandas as pd
 from sepl_core.data import columns, ham10000, limits, splits
 from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
-from sepl_core.method import dawid_skene
+from sepl_core.method.common import dawid_skene
 
 
 def interpret(table: pd.DataFrame, roles: Roles, cuts: Sequence[float] = ()) -> pd.DataFrame:

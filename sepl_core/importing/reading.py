@@ -31,7 +31,8 @@ class Opened(NamedTuple):
 
 def unpack_arrays(found: Scan, folder: Path, progress: Progress) -> None:
     """Rewrite MedMNIST arrays as one zip of PNGs in `folder`, so that any one image can be read by itself."""
-    path, names = folder / f"{files.new_id()}.zip", found.table["image"].tolist()
+    path = folder / f"{files.new_id()}.zip"
+    names = found.table["image"].tolist()
     if len(set(names)) < len(names):
         raise SeplError("Two of the .npz files have the same name. Rename one, since the name becomes its domain.")
     with zipfile.ZipFile(path, "w") as archive:
@@ -60,7 +61,9 @@ def read_images(
     extra = (
         ("", [file.name if i == at else "" for i in range(len(header))], [""] * 5, [file]) for file in found.unlisted
     )
-    kept, left_out, copies = [], [["", name, reason, ""] for name, reason in found.skipped], 0
+    kept = []
+    left_out = [["", name, reason, ""] for name, reason in found.skipped]
+    copies = 0
     first_row: dict[tuple[str, str], tuple[str, str]] = {}
     seen = set()
     for position, (number, cells, (label, domain, group, patient, problem), match) in enumerate([*listed, *extra]):
@@ -81,7 +84,8 @@ def read_images(
                 ]
             )
             continue
-        file, image = match[0], opened[match[0]]
+        file = match[0]
+        image = opened[match[0]]
         copies += len(match) - 1
         copy = (os.path.basename(file.name).casefold(), image.sha)
         if not number and not label and copy in seen:
@@ -111,9 +115,12 @@ def read_images(
 def short_ids(names: list[str], taken: frozenset[str] = frozenset()) -> list[str]:
     """The file name without its extension where that is unique, else the relative path."""
     stems = [os.path.splitext(name.rpartition("/")[2])[0] for name in names]
-    count, used, ids = Counter(stems), set(taken), []
+    count = Counter(stems)
+    used = set(taken)
+    ids = []
     for name, stem in zip(names, stems, strict=True):
-        choice, number = (stem if count[stem] == 1 and stem not in used else name), 1
+        choice = stem if count[stem] == 1 and stem not in used else name
+        number = 1
         while choice in used:
             number += 1
             choice = f"{name} ({number})"

@@ -45,7 +45,8 @@ def import_study(
     with FileLock(files.home() / "studies.lock"), files.scratch() as scratch:
         old = studies.find(name) if add else studies.by_name(name, shelf)
         before = old.content() if old else None
-        study_id, own = old.id if old else files.new_id(), Path("files", files.new_id())
+        study_id = old.id if old else files.new_id()
+        own = Path("files", files.new_id())
         (scratch / own).mkdir(parents=True)
         if found.arrays:
             unpack_arrays(found, scratch / own, progress)
@@ -91,7 +92,8 @@ def describe(info: Info, content: Content, copies: int = 0) -> None:
         names = {**ham10000.NAMES, "other": "Other lesion"}
         info.class_names = {label: names[label] for label in classes if label in names}
         info.serious += [label for label in ham10000.SERIOUS if label not in info.classes]
-    info.classes, info.serious = classes, [label for label in classes if label in info.serious]
+    info.classes = classes
+    info.serious = [label for label in classes if label in info.serious]
     blank = {column: int((images[column] == "").sum()) for column in ("label", "domain", "group")}
     notes = {
         "without a label. They get a prediction, and are not trained on.": blank["label"],
@@ -104,7 +106,9 @@ def describe(info: Info, content: Content, copies: int = 0) -> None:
 
 def _record_roles(info: Info, found: Scan, cuts: Sequence[float]) -> None:
     info.roles = {role: getattr(found.roles, role) or "" for role in ("image", "label", "domain", "group")}
-    info.readers, info.one_hot, info.cuts = found.roles.readers or [], found.roles.one_hot, list(cuts)
+    info.readers = found.roles.readers or []
+    info.one_hot = found.roles.one_hot
+    info.cuts = list(cuts)
 
 
 def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None) -> None:

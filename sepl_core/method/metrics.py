@@ -33,7 +33,9 @@ def balanced_accuracy(truth: np.ndarray, named: np.ndarray, weights: np.ndarray 
 
 def with_intervals(truth: np.ndarray, named: np.ndarray, groups: np.ndarray) -> dict[str, list[float]]:
     """Accuracy and balanced accuracy as [value, low, high]. Resamples groups, whose images err together."""
-    rng, codes, right = rng_for("bootstrap"), np.unique(groups, return_inverse=True)[1], truth == named
+    rng = rng_for("bootstrap")
+    codes = np.unique(groups, return_inverse=True)[1]
+    right = truth == named
     count = codes.max() + 1
     draws = []
     for _ in range(RESAMPLES):

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from sepl_core.features.pooling import Layer
-from sepl_core.method.familiarity import Familiarity
-from sepl_core.method.fit import Panel
-from sepl_core.method.rule import Rule
-from sepl_core.method.sample import chunks
+from sepl_core.method.common.familiarity import Familiarity
+from sepl_core.method.common.outcome import Panel
+from sepl_core.method.common.rule import Rule
+from sepl_core.method.common.sample import chunks
 
 
 @dataclass

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from sepl_core.features.pooling import Layer
-from sepl_core.method.fit import Panel
-from sepl_core.method.kernel_panel import KernelPanel
+from sepl_core.method.common.outcome import Panel
+from sepl_core.method.common.sample import Sample, chunks
 from sepl_core.method.model import split
-from sepl_core.method.projection import Projection, fit_projection, joined
-from sepl_core.method.sample import Sample, chunks
+from sepl_core.method.standard.kernel_panel import KernelPanel
+from sepl_core.method.standard.projection import Projection, fit_projection, joined
 
 WIDTH = 320
 

@@ -11,15 +11,18 @@ from sepl_core.workspace.studies import Study
 
 def corrected_table(study: Study) -> pd.DataFrame:
     """Every row and column of the imported table, with labels corrected in place and three columns added."""
-    verdicts, images, info, table = state.read(study), study.images, study.info, study.table.copy()
-    corrected = images["key"].map(verdicts.labels).astype(str).fillna(images["label"])
+    decided = state.read(study)
+    images = study.images
+    info = study.info
+    table = study.table.copy()
+    corrected = images["key"].map(decided.labels).astype(str).fillna(images["label"])
     changed = corrected != images["label"]
     if info.one_hot:
         _move_ticks(table, info.one_hot, images["label"], corrected[changed])
     elif (column := info.roles["label"]) and not info.readers:
         spelling = table[column].groupby(images["label"]).agg(lambda cells: cells.mode().iloc[0])
         table.loc[changed, column] = corrected[changed].map(spelling).fillna(corrected[changed])
-    status = [verdicts.status(key, label) for key, label in zip(images["key"], images["label"], strict=True)]
+    status = [decided.status(key, label) for key, label in zip(images["key"], images["label"], strict=True)]
     table = table.assign(sepl_label=corrected, sepl_original_label=images["label"], sepl_status=status)
 
     rows = table.to_numpy().tolist()
@@ -57,6 +60,7 @@ def _move_ticks(table: pd.DataFrame, columns: list[str], before: pd.Series, afte
     column_of = {column.casefold(): column for column in columns}
     example = before.index[before != ""][0]
     ticked = column_of[before[example].casefold()]
-    tick, blank = table.loc[example, ticked], table.loc[example, next(column for column in columns if column != ticked)]
+    tick = table.loc[example, ticked]
+    blank = table.loc[example, next(column for column in columns if column != ticked)]
     for column in columns:
         table.loc[after.index, column] = [tick if label.casefold() == column.casefold() else blank for label in after]

@@ -16,7 +16,8 @@ OUTLIER = 4.5
 
 def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
     """(findings, 4): index into KINDS, row, other row or -1, and a score from 0 to 1."""
-    images, sketches = study.images, study.sketches()
+    images = study.images
+    sketches = study.sketches()
     blank = np.ptp(sketches, axis=(1, 2)) < BLANK_RANGE
     first = images.index.to_series().groupby(images["sha"]).transform("first").to_numpy()
     copies = np.flatnonzero(first != np.arange(len(first)))
@@ -26,7 +27,8 @@ def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: n
     near, likeness = _same_pictures(sketches[distinct])
     near = distinct[near]
     # Two shots of one lesion are expected to look alike, unless they disagree about something.
-    labels, domains = images["label"].to_numpy(object), images["domain"].to_numpy(object)
+    labels = images["label"].to_numpy(object)
+    domains = images["domain"].to_numpy(object)
     expected = (named_group[near[:, 0]] != "") & np.all(
         [column[near[:, 0]] == column[near[:, 1]] for column in (named_group, labels, domains)], axis=0
     )
@@ -64,7 +66,9 @@ def _same_pictures(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     size = (np.abs(detail) + np.abs(detail.mT))[:, *np.triu_indices(FREQUENCIES)]
     pairs = close_pairs(_unit(size - size.sum(axis=0) / max(len(size), 1)), 2)
-    a, b, signs = detail[pairs[:, 0]], detail[pairs[:, 1]], [np.ones(FREQUENCIES), (-1.0) ** frequency]
+    a = detail[pairs[:, 0]]
+    b = detail[pairs[:, 1]]
+    signs = [np.ones(FREQUENCIES), (-1.0) ** frequency]
     likeness = np.max([(a * turned) @ x @ y for turned in (b, b.mT) for x in signs for y in signs], axis=0)
     return pairs[likeness > SAME_PICTURE], likeness[likeness > SAME_PICTURE].clip(max=1)
 

@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 
 from sepl_core import wording
-from sepl_core.review.desk import Case, Desk
-from sepl_core.review.state import EXCLUDE, UNSURE, Verdicts
+from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
+from sepl_core.review.worklist import Case, Worklist
 
 FINDINGS = {
     "exact duplicate": "These two files are identical.",
@@ -18,25 +18,27 @@ FINDINGS = {
 }
 
 
-def reason(desk: Desk, case: Case) -> str:
-    row, name = case.row, desk.study.class_name
+def reason(worklist: Worklist, case: Case) -> str:
+    row = case.row
+    name = worklist.study.class_name
     if case.kind in FINDINGS:
         if case.other < 0 or case.kind == "conflicting labels":
             return FINDINGS[case.kind]
         differing = [
             what
-            for what, values in (("labels", desk.labels), ("domains", desk.domains))
+            for what, values in (("labels", worklist.labels), ("domains", worklist.domains))
             if values[row] != values[case.other]
         ]
         return FINDINGS[case.kind] + (f" Their {' and '.join(differing)} differ." if differing else "")
-    classes, seen = desk.classes.tolist(), desk.run.scores.probabilities[desk.in_run[row]]
+    classes = worklist.classes.tolist()
+    seen = worklist.run.scores.probabilities[worklist.in_run[row]]
     odds = [
         f"{name(label)} {wording.chance(seen[classes.index(label)])}"
-        for label in (desk.suggested[row], desk.labels[row])
+        for label in (worklist.suggested[row], worklist.labels[row])
         if label in classes
     ]
-    trained_on = desk.run.scores.labels[desk.in_run[desk.lesion(row)]]  # with the corrections that the run knew of
-    others = int((trained_on == classes.index(desk.suggested[row])).sum())
+    trained_on = worklist.run.scores.labels[worklist.in_run[worklist.lesion(row)]]
+    others = int((trained_on == classes.index(worklist.suggested[row])).sum())
     support = (
         f" {wording.counted(others, 'other image')} of this case {'carries' if others == 1 else 'carry'} the "
         "suggested label."
@@ -46,37 +48,41 @@ def reason(desk: Desk, case: Case) -> str:
     return f"From the image alone, the model gives {' and '.join(odds)}.{support}"
 
 
-def scores(desk: Desk, row: int) -> list[str]:
-    if np.isnan(desk.p_wrong[row]):
+def scores(worklist: Worklist, row: int) -> list[str]:
+    if np.isnan(worklist.p_wrong[row]):
         return []
-    place, run = desk.in_run[row], desk.run.scores
-    level = f"in the top {desk.run.settings.gamma:.0%}" if run.ambiguous[place] else "low"
+    place = worklist.in_run[row]
+    run = worklist.run.scores
+    level = f"in the top {worklist.run.settings.gamma:.0%}" if run.ambiguous[place] else "low"
+    chance = wording.chance(worklist.p_wrong[row])
     return [
-        f"Chance that the label is wrong: {wording.chance(desk.p_wrong[row])}, judged by a model that never saw it.",
+        f"Chance that the label is wrong: {chance}, judged by a model that never saw it.",
         f"Ambiguity, whatever the label: {level} (entropy {run.entropy[place]:.2f} in the layers' vote).",
     ]
 
 
-def brief_scores(desk: Desk, row: int) -> str:
-    if np.isnan(desk.p_wrong[row]):
+def brief_scores(worklist: Worklist, row: int) -> str:
+    if np.isnan(worklist.p_wrong[row]):
         return ""
-    return f"{wording.chance(desk.p_wrong[row])} wrong · entropy {desk.run.scores.entropy[desk.in_run[row]]:.2f}"
+    entropy = worklist.run.scores.entropy[worklist.in_run[row]]
+    return f"{wording.chance(worklist.p_wrong[row])} wrong · entropy {entropy:.2f}"
 
 
-def votes(desk: Desk, row: int) -> str:
-    cast = zip(desk.run.scores.votes[desk.in_run[row]], desk.run.record.members, strict=True)
-    counts = Counter(desk.run.record.names[vote] for vote, member in cast if len(member["layers"]) == 1)
+def votes(worklist: Worklist, row: int) -> str:
+    cast = zip(worklist.run.scores.votes[worklist.in_run[row]], worklist.run.record.members, strict=True)
+    counts = Counter(worklist.run.record.names[vote] for vote, member in cast if len(member["layers"]) == 1)
     return f"The layers' votes: {', '.join(f'{count} for {name}' for name, count in counts.most_common())}."
 
 
-def history(desk: Desk, row: int, verdicts: Verdicts) -> list[str]:
+def history(worklist: Worklist, row: int, decided: ReviewState) -> list[str]:
     """What readers and reviewers have said about this image."""
-    key, words = desk.keys[row], {EXCLUDE: "exclude", UNSURE: "unsure"}
-    said = [*desk.readers.iloc[row].items(), *verdicts.answers.get(key, {}).items()]
-    lines = [f"{who}: {words.get(answer) or desk.study.class_name(answer)}." for who, answer in said if answer]
-    if key in verdicts.adjudicated:
-        lines.append(f"Adjudicated: {desk.study.class_name(verdicts.labels.get(key, 'exclude'))}.")
-    comments = verdicts.live[(verdicts.live["key"] == key) & (verdicts.live["action"] == "comment")]
+    key = worklist.keys[row]
+    words = {EXCLUDE: "exclude", UNSURE: "unsure"}
+    said = [*worklist.readers.iloc[row].items(), *decided.answers.get(key, {}).items()]
+    lines = [f"{who}: {words.get(answer) or worklist.study.class_name(answer)}." for who, answer in said if answer]
+    if key in decided.adjudicated:
+        lines.append(f"Adjudicated: {worklist.study.class_name(decided.labels.get(key, 'exclude'))}.")
+    comments = decided.live[(decided.live["key"] == key) & (decided.live["action"] == "comment")]
     return [
         *([" ".join(lines)] if lines else []),
         *(f"{who} wrote: {text}" for who, text in comments[["reviewer", "comment"]].to_numpy()),

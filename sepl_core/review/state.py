@@ -14,7 +14,7 @@ UNSURE = "\0unsure"
 
 
 @dataclass
-class Verdicts:
+class ReviewState:
     live: pd.DataFrame
     """The log without what was undone."""
     answers: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -41,35 +41,33 @@ class Verdicts:
         )
 
 
-def read(study: Study, experiment: str = "") -> Verdicts:
+def read(study: Study, experiment: str = "") -> ReviewState:
     log = decisions.read(study)
     log = log[log["experiment"] == experiment]
     undoes = log["action"] == "undo"
-    verdicts = Verdicts(log[~undoes & ~log["batch"].isin(log["other"][undoes])])
+    decided = ReviewState(log[~undoes & ~log["batch"].isin(log["other"][undoes])])
     opinions: dict[str, dict[str, str]] = defaultdict(dict)
     rulings: dict[str, dict[str, str]] = defaultdict(dict)
     pairs: dict[tuple[str, str, str], str] = {}
     for reviewer, key, action, label, other, mode in (
-        verdicts.live[["reviewer", "key", "action", "to_label", "other", "mode"]].to_numpy().tolist()
+        decided.live[["reviewer", "key", "action", "to_label", "other", "mode"]].to_numpy().tolist()
     ):
         if action in ("same", "different"):
             pairs[key, other, reviewer] = action
         elif answer := {"keep": label, "relabel": label, "exclude": EXCLUDE, "unsure": UNSURE}.get(action):
             (rulings if mode == "adjudication" else opinions)[key][reviewer] = answer
-    verdicts.answers, verdicts.same = (
-        dict(opinions),
-        {(a, b) for (a, b, _), action in pairs.items() if action == "same"},
-    )
+    decided.answers = dict(opinions)
+    decided.same = {(a, b) for (a, b, _), action in pairs.items() if action == "same"}
     for key in {*opinions, *rulings}:
         ruled = set(rulings[key].values()) - {UNSURE}
         definite = ruled or set(opinions.get(key, {}).values()) - {UNSURE}
         if len(definite) != 1:
-            (verdicts.disputed if definite else verdicts.unsure).add(key)
+            (decided.disputed if definite else decided.unsure).add(key)
             continue
         if (answer := definite.pop()) == EXCLUDE:
-            verdicts.excluded.add(key)
+            decided.excluded.add(key)
         else:
-            verdicts.labels[key] = answer
+            decided.labels[key] = answer
         if rulings[key]:
-            verdicts.adjudicated.add(key)
-    return verdicts
+            decided.adjudicated.add(key)
+    return decided

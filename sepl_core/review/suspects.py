@@ -12,7 +12,8 @@ from sepl_core.workspace.runs import Run
 def suspects(run: Run | str) -> pd.DataFrame:
     """Every training image, likeliest wrong label first. `suggested_label` is the likeliest true class."""
     run = runs.find(run) if isinstance(run, str) else run
-    scores, classes = run.scores, np.array(run.record.classes, object)
+    scores = run.scores
+    classes = np.array(run.record.classes, object)
     table = pd.DataFrame(
         {
             "image_id": scores.image_ids,
@@ -28,7 +29,8 @@ def suspects(run: Run | str) -> pd.DataFrame:
 
 def answers_table(run: Run) -> pd.DataFrame:
     """The run's answer for every image of its study, those without a label included."""
-    scores, classes = run.scores, np.array([*run.record.classes, ""], object)
+    scores = run.scores
+    classes = np.array([*run.record.classes, ""], object)
     table = pd.DataFrame(
         {
             "image_id": scores.image_ids,
@@ -42,7 +44,8 @@ def answers_table(run: Run) -> pd.DataFrame:
 
 def findings_table(run: Run) -> pd.DataFrame:
     """Likely wrong labels and every other finding, in one shape."""
-    ids, wrong = run.scores.image_ids, suspects(run).query("p_wrong >= 0.5")
+    ids = run.scores.image_ids
+    wrong = suspects(run).query("p_wrong >= 0.5")
     rows = [
         ("wrong label", image_id, "", score)
         for image_id, score in zip(wrong["image_id"], wrong["p_wrong"], strict=True)
@@ -57,7 +60,8 @@ def findings_table(run: Run) -> pd.DataFrame:
 def wrong_label_estimates(run: Run) -> tuple[pd.DataFrame, np.ndarray]:
     """Each training image's label, domain and p_wrong; and the expected counts of [given label, true class]."""
     scores = run.scores
-    labels, posterior = scores.labels[scores.trained], scores.posterior[scores.trained]
+    labels = scores.labels[scores.trained]
+    posterior = scores.posterior[scores.trained]
     counts = np.zeros((posterior.shape[1],) * 2)
     np.add.at(counts, labels, posterior)
     names = np.array(run.record.names, object)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sepl_core.review.desk import Desk
-from sepl_core.review.state import UNSURE, Verdicts
+from sepl_core.review.state import UNSURE, ReviewState
+from sepl_core.review.worklist import Worklist
 
 RECENT = 20
 TRUST = 5
@@ -22,13 +22,14 @@ class Tally(NamedTuple):
     remaining: float
 
 
-def tally(desk: Desk, verdicts: Verdicts) -> Tally:
-    order = dict.fromkeys(verdicts.live["key"][verdicts.live["action"].isin(["keep", "relabel"])].tolist()[::-1])
-    keys = [key for key in reversed(order) if key in verdicts.labels and desk.label_of(key)]
-    wrong = [verdicts.labels[key] != desk.label_of(key) for key in keys]
-    rows = [desk.study.row_of[key] for key in keys]
-    gone = [desk.study.row_of[key] for key in verdicts.excluded if key in desk.study.row_of]
-    expected, unseen = np.nansum(desk.p_wrong[rows]), np.nansum(np.delete(desk.p_wrong, rows + gone))
+def tally(worklist: Worklist, decided: ReviewState) -> Tally:
+    order = dict.fromkeys(decided.live["key"][decided.live["action"].isin(["keep", "relabel"])].tolist()[::-1])
+    keys = [key for key in reversed(order) if key in decided.labels and worklist.label_of(key)]
+    wrong = [decided.labels[key] != worklist.label_of(key) for key in keys]
+    rows = [worklist.study.row_of[key] for key in keys]
+    gone = [worklist.study.row_of[key] for key in decided.excluded if key in worklist.study.row_of]
+    expected = np.nansum(worklist.p_wrong[rows])
+    unseen = np.nansum(np.delete(worklist.p_wrong, rows + gone))
     return Tally(len(keys), sum(wrong), wrong[-RECENT:], float(unseen * (sum(wrong) + TRUST) / (expected + TRUST)))
 
 

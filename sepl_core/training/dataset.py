@@ -41,7 +41,8 @@ class Dataset:
         return np.where(self.confirmed >= 0, self.confirmed, self.given)
 
     def split(self, held_out: str | None) -> Split:
-        train, test = self.given >= 0, np.zeros(len(self.given), bool)
+        train = self.given >= 0
+        test = np.zeros(len(self.given), bool)
         if held_out is not None:
             held_out = self.find_domain(held_out)
             outside, test = splits.hold_out(self.domains, self.groups, held_out)
@@ -63,10 +64,11 @@ class Dataset:
 
 
 def assemble(study: Study, settings: Settings) -> Dataset:
-    images, classes = study.images, study.info.classes
+    images = study.images
+    classes = study.info.classes
     real = state.read(study)
-    verdicts = state.read(study, settings.experiment) if settings.flip else real
-    classes = sorted({*classes, *real.labels.values(), *verdicts.labels.values()})
+    decided = state.read(study, settings.experiment) if settings.flip else real
+    classes = sorted({*classes, *real.labels.values(), *decided.labels.values()})
     if len(classes) < 2:
         raise SeplError(f"Training needs at least 2 classes, and the study has {len(classes)}.")
 
@@ -75,7 +77,7 @@ def assemble(study: Study, settings: Settings) -> Dataset:
 
     given, confirmed, corrected = (
         codes(images["label"]),
-        *(codes(images["key"].map(v.labels)) for v in (verdicts, real)),
+        *(codes(images["key"].map(v.labels)) for v in (decided, real)),
     )
     truth = np.where(corrected >= 0, corrected, given)
     if settings.flip:
@@ -87,7 +89,7 @@ def assemble(study: Study, settings: Settings) -> Dataset:
             given[order], settings.flip, len(study.info.classes), rng_for(settings.seed, "flips")
         )
     given = np.where(given >= 0, given, confirmed)
-    excluded = images["key"].isin(real.excluded | verdicts.excluded).to_numpy()
+    excluded = images["key"].isin(real.excluded | decided.excluded).to_numpy()
     given[excluded] = truth[excluded] = -1
     pairs = [(study.row_of[a], study.row_of[b]) for a, b in real.same if a in study.row_of and b in study.row_of]
     groups = splits.link(len(images), [images[column] for column in ("group", "patient", "sha")], pairs)

@@ -32,7 +32,8 @@ def gigaflops() -> float:
 
 
 def seconds(study: Study, settings: Settings) -> float:
-    count, domains = study.info.count, max(1, len(study.domains))
+    count = study.info.count
+    domains = max(1, len(study.domains))
     fits = 1 + domains * settings.each_domain
     seen = {name for run in runs.all_runs(study) for name in run.settings.backbones}
     passes = [

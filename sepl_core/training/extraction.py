@@ -19,7 +19,9 @@ MOST_COPIES = 640
 
 class Features:
     def __init__(self, study: Study, encoders: list[Encoder], progress: Progress) -> None:
-        self.study, self.encoders, self.progress = study, encoders, progress
+        self.study = study
+        self.encoders = encoders
+        self.progress = progress
         self.shas = study.images["sha"].to_numpy(object)
         self.layers = layers_of(encoders)
         self.array = self._extract(self.shas.tolist(), partial(pixels, study), "Looking at the images")

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-import sepl_core
 from sepl_core.features import device
-from sepl_core.method.fit import Fit
+from sepl_core.method.common.outcome import Outcome
 from sepl_core.method.model import Model
 from sepl_core.settings import Settings
 from sepl_core.training.dataset import Dataset
-from sepl_core.training.fitting import Prepared
 from sepl_core.training.results import by_layer
+from sepl_core.training.trainer import Prepared
+from sepl_core.version import __version__
 from sepl_core.workspace import files
 from sepl_core.workspace.runs import FEW, Record
 
@@ -25,13 +25,15 @@ def make_record(
     settings: Settings,
     prepared: Prepared,
     model: Model,
-    fit: Fit,
+    fit: Outcome,
     name: str,
     results: list[dict[str, Any]],
     notes: list[str],
     seconds: float,
 ) -> Record:
-    info, rows, present = data.study.info, prepared.split.train, prepared.present
+    info = data.study.info
+    rows = prepared.split.train
+    present = prepared.present
     counts = np.bincount(data.best_labels[rows], minlength=len(data.classes))
     if small := [
         data.study.class_name(label) for label, count in zip(data.classes, counts, strict=True) if count < FEW
@@ -81,7 +83,7 @@ def make_record(
         members=members,
         results=results,
         fingerprint=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
-        versions={"sepl": sepl_core.__version__, "python": platform.python_version()}
+        versions={"sepl": __version__, "python": platform.python_version()}
         | {p: version(p) for p in ("torch", "timm", "numpy")},
         device=device.describe(),
         seconds=seconds,

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from sepl_core.method import entropy, metrics
-from sepl_core.method.fit import Fit
+from sepl_core.method import metrics
+from sepl_core.method.common import entropy
+from sepl_core.method.common.outcome import Outcome
 from sepl_core.method.model import Model, Output
 from sepl_core.training.dataset import Dataset
-from sepl_core.training.fitting import Prepared
+from sepl_core.training.trainer import Prepared
 from sepl_core.workspace.runs import Scores
 
 
@@ -16,19 +17,29 @@ class Answers:
     """One row for each image of the study, in the study's classes."""
 
     def __init__(self, data: Dataset) -> None:
-        count, classes, self.data = len(data.given), len(data.classes), data
-        self.probabilities, self.plausible = np.zeros((count, classes), np.float32), np.zeros((count, classes), bool)
-        self.named, self.head, self.votes = np.full(count, -1), np.full(count, -1), np.empty((count, 0), np.int16)
+        count = len(data.given)
+        classes = len(data.classes)
+        self.data = data
+        self.probabilities = np.zeros((count, classes), np.float32)
+        self.plausible = np.zeros((count, classes), bool)
+        self.named = np.full(count, -1)
+        self.head = np.full(count, -1)
+        self.votes = np.empty((count, 0), np.int16)
         self.attention, self.familiar, self.scored = np.zeros((3, count), bool)
 
     def put(self, rows: np.ndarray, prepared: Prepared, model: Model, output: Output | None = None) -> None:
         if not len(rows):
             return
-        output, present = output or model(prepared.features.array, rows), prepared.present
-        verdict, cells = model.rule(output.probabilities), np.ix_(rows, present)
-        self.probabilities[cells], self.plausible[cells] = output.probabilities, verdict.plausible
-        self.named[rows], self.attention[rows] = present[verdict.named], verdict.attention
-        self.familiar[rows], self.scored[rows] = output.familiar, self.data.truth[rows] >= 0
+        output = output or model(prepared.features.array, rows)
+        present = prepared.present
+        verdict = model.rule(output.probabilities)
+        cells = np.ix_(rows, present)
+        self.probabilities[cells] = output.probabilities
+        self.plausible[cells] = verdict.plausible
+        self.named[rows] = present[verdict.named]
+        self.attention[rows] = verdict.attention
+        self.familiar[rows] = output.familiar
+        self.scored[rows] = self.data.truth[rows] >= 0
         if not self.votes.size:
             self.votes = np.full((len(self.named), output.votes.shape[1]), -1, np.int16)
         self.votes[rows] = present[output.votes.argmax(axis=2)]
@@ -38,8 +49,11 @@ class Answers:
 
 def summarise(answers: Answers, rows: np.ndarray, kind: str, domain: str = "") -> dict[str, Any]:
     """`kind` is held_out (one domain), pooled (all of them) or folds (by group, within the training domains)."""
-    data, rows = answers.data, rows[answers.scored[rows]]
-    truth, named, groups = data.truth[rows], answers.named[rows], data.groups[rows]
+    data = answers.data
+    rows = rows[answers.scored[rows]]
+    truth = data.truth[rows]
+    named = answers.named[rows]
+    groups = data.groups[rows]
     serious = np.isin(np.array(data.classes)[truth], data.study.info.serious)
     result = {
         "kind": kind,
@@ -68,7 +82,8 @@ def by_layer(
 ) -> dict[str, list[float]]:
     """How each member does on the images it trained on, and how many flipped labels it has learnt by heart."""
     rows = rows[:: 1 + len(rows) // 3000]
-    votes, flipped = present[model(features, rows).votes.argmax(axis=2)], data.given[rows] != data.truth[rows]
+    votes = present[model(features, rows).votes.argmax(axis=2)]
+    flipped = data.given[rows] != data.truth[rows]
     return {
         "source": (votes == data.truth[rows, None]).mean(axis=0).tolist(),
         "flipped": ((votes == data.given[rows, None])[flipped].sum(axis=0) / max(flipped.sum(), 1)).tolist(),
@@ -76,12 +91,22 @@ def by_layer(
 
 
 def make_scores(
-    prepared: Prepared, fit: Fit, gamma: float, test: Answers, own: Answers, embedding: np.ndarray, found: np.ndarray
+    prepared: Prepared,
+    fit: Outcome,
+    gamma: float,
+    test: Answers,
+    own: Answers,
+    embedding: np.ndarray,
+    found: np.ndarray,
 ) -> Scores:
-    data, rows = own.data, prepared.split.train
+    data = own.data
+    rows = prepared.split.train
     trained, ambiguous = np.zeros((2, len(data.given)), bool)
-    doubt, posterior = np.full(len(data.given), np.nan), own.probabilities.copy()
-    trained[rows], doubt[rows], ambiguous[rows] = True, fit.entropy, entropy.highest(fit.entropy, gamma)
+    doubt = np.full(len(data.given), np.nan)
+    posterior = own.probabilities.copy()
+    trained[rows] = True
+    doubt[rows] = fit.entropy
+    ambiguous[rows] = entropy.highest(fit.entropy, gamma)
     posterior[np.ix_(rows, prepared.present)] = fit.posterior.numpy()
     return Scores(
         keys=data.study.images["key"].to_numpy(object),

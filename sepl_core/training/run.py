@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from sepl_core.errors import SeplError
-from sepl_core.method.familiarity import outlier_scores
+from sepl_core.method.common.familiarity import outlier_scores
 from sepl_core.method.model import Output
 from sepl_core.method.similarity import fit_embedder
 from sepl_core.progress import Progress, silent
@@ -15,9 +15,9 @@ from sepl_core.review import findings
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.training.dataset import Dataset, Split, assemble
-from sepl_core.training.fitting import Trainer
 from sepl_core.training.record import make_record
 from sepl_core.training.results import Answers, make_scores, summarise
+from sepl_core.training.trainer import Trainer
 from sepl_core.workspace import jobs, model_file, runs, studies
 from sepl_core.workspace.runs import Record, Run, Scores
 from sepl_core.workspace.studies import Study
@@ -31,7 +31,8 @@ def train(
     parent: str = "",
     job: str = "",
 ) -> Run:
-    study, settings = studies.find(study) if isinstance(study, str) else study, settings or Settings()
+    study = studies.find(study) if isinstance(study, str) else study
+    settings = settings or Settings()
     name = runs.free_name(name)
     data = assemble(study, settings)
     plan, notes = _plan(data, settings)
@@ -53,7 +54,9 @@ def train(
 
 def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
     """The splits to train on. The last gives the model that is kept."""
-    final, plan, notes = data.split(settings.hold_out), [], []
+    final = data.split(settings.hold_out)
+    plan = []
+    notes = []
     if settings.each_domain and len(data.study.domains) < 2:
         raise SeplError("Checking each domain in turn needs at least two domains.")
     for domain in data.study.domains if settings.each_domain else ():
@@ -71,7 +74,9 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
 
 
 def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> tuple[Record, bytes, Scores, bytes]:
-    began, data, settings = time.monotonic(), trainer.data, trainer.settings
+    began = time.monotonic()
+    data = trainer.data
+    settings = trainer.settings
     test = Answers(data)
     for split in plan:
         prepared = trainer.prepare(split)
@@ -83,7 +88,8 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> t
 
     # The kept model's view of every image: out of fold for those it trained on.
     trainer.progress("Looking for duplicates and other findings", 0, 0)
-    own, reference = Answers(data), prepared.sample.reference
+    own = Answers(data)
+    reference = prepared.sample.reference
     own.put(
         split.train,
         prepared,
@@ -101,7 +107,8 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> t
     own.scored[rest] = False
 
     embedder = fit_embedder(prepared.sample, model.panel, rng_for(settings.seed, "embedder"))
-    embedding, frozen = embedder(prepared.features.array), trainer.frozen
+    embedding = embedder(prepared.features.array)
+    frozen = trainer.frozen
     strangeness = outlier_scores(frozen.array, frozen.layers, data.groups, rng_for(settings.seed, "outliers"))
     found = findings.find(data.study, data.groups, embedding, strangeness)
     record = make_record(data, settings, prepared, model, fit, name, results, notes, time.monotonic() - began)

@@ -55,7 +55,8 @@ def signed_in_name() -> str | None:
     """With the address, since two people can share a name."""
     if not is_shared():
         return None
-    name, email = st.user.get("name"), str(st.user.get("email"))
+    name = st.user.get("name")
+    email = str(st.user.get("email"))
     return f"{str(name)[:40]} ({email})" if name and name != email else email
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.diagnose import explain, reports
+from sepl_core.diagnose import case_report, explain, sentences
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.diagnose.inputs import Item
 from sepl_core.ui import networks, pictures, selection
@@ -22,13 +22,15 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     if answer.status == "unfamiliar":
         left, right = st.columns([3, 2], gap="medium")
         left.info(
-            plain(wording.unfamiliar(model.record)), icon=":material/help:", title="No answer: this image is unfamiliar"
+            plain(sentences.unfamiliar(model.record)),
+            icon=":material/help:",
+            title="No answer: this image is unfamiliar",
         )
         with right:
             pictures.show(image, "The uploaded image", height=280)
         return
 
-    if verdict := wording.attention(model, answer):
+    if verdict := sentences.attention(model, answer):
         alert, icon = (st.warning, "warning") if answer.attention else (st.info, "check_circle")
         alert(plain(verdict[1]), icon=f":material/{icon}:", title=verdict[0])
     left, right = st.columns([5, 6], gap="large")
@@ -47,14 +49,14 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
                 "The image under its map",
                 f"Yellow speaks for {model.names[answer.named]}",
             )
-    st.write(plain(wording.layers_agree(model, answer)))
+    st.write(plain(sentences.layers_agree(model, answer)))
     if (expander := st.expander("See each layer", key="each layer", on_change="rerun")).open:
         with expander:
             layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
     _similar(model, run, answer, item)
     st.download_button(
         "Printable report",
-        lambda: reports.case_report(model, answer, image, explain.overlay(image, maps.combined, 0.5)),
+        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.combined, 0.5)),
         "case-report.html",
         icon=":material/print:",
         on_click="ignore",
@@ -75,7 +77,7 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
     )
     for index in answer.plausible:
         bar(index)
-    st.write(plain(wording.best_match(model, answer)))
+    st.write(plain(sentences.best_match(model, answer)))
     if others := [int(index) for index in np.argsort(-answer.probabilities) if index not in answer.plausible]:
         with st.expander("The other diagnoses", type="compact"):
             if answer.probabilities[others[0]] > answer.probabilities[answer.plausible[-1]]:
@@ -98,7 +100,8 @@ def _similar(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> N
     )
     if not (source := next((one for one in [run, *alike] if one and one.record.study in studies), None)):
         return
-    study, key = studies[source.record.study], (source, st.session_state.maps[0])
+    study = studies[source.record.study]
+    key = (source, st.session_state.maps[0])
     if st.session_state.get("similar", (None,))[0] != key:
         st.session_state.similar = key, networks.library(source, study).nearest(next(model.features([item], {})), 6)
     st.subheader("The most similar labelled cases", anchor=False)

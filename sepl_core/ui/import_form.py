@@ -15,10 +15,9 @@ from sepl_core.data.columns import Roles
 from sepl_core.data.scan import Scan, scan
 from sepl_core.errors import SeplError
 from sepl_core.importing.labels import interpret
-from sepl_core.ui import access, jobs
+from sepl_core.ui import access, job_cards
 from sepl_core.ui.text import guarded, plain, views
-from sepl_core.workspace import files, studies
-from sepl_core.workspace import jobs as store
+from sepl_core.workspace import files, jobs, studies
 from sepl_core.workspace.studies import Study
 
 SOURCES = ["From a folder", "Upload files", "Public data sets"]
@@ -151,14 +150,12 @@ def _confirm(paths: list[Path], table: Path | None, name: str, adding_to: Study 
             "A study has this name. Importing again replaces its table, and keeps its runs and review decisions."
         )
     if pressed:
-        job = store.create("import", f"Importing {files.clean_name(name, 'study')}", {})
+        job = jobs.create("import", f"Importing {files.clean_name(name, 'study')}", {})
         if uploads:
             sources.close_zips()
             shutil.move(uploads, job.folder / "uploads")
-            paths, table = (
-                [job.folder / "uploads" / path.name for path in paths],
-                table and job.folder / "uploads" / table.name,
-            )
+            paths = [job.folder / "uploads" / path.name for path in paths]
+            table = table and job.folder / "uploads" / table.name
             del st.session_state.staged
         job.request = {
             "paths": list(map(str, paths)),
@@ -169,7 +166,7 @@ def _confirm(paths: list[Path], table: Path | None, name: str, adding_to: Study 
             "roots": roots and list(map(str, roots)),
             "uploaded": bool(uploads),
         }
-        jobs.start(job)
+        job_cards.start(job)
         st.rerun()
 
 
@@ -189,4 +186,4 @@ def _public_sets() -> None:
 def _download_button(name: str, offer: download.Offer) -> None:
     st.caption(plain(f"Download: {offer.size}. Licence: {offer.licence}."))
     if st.button(f"Download {plain(offer.title)}", icon=":material/download:"):
-        jobs.launch("download", f"Getting {offer.title}", {"set": name, "name": offer.title})
+        job_cards.launch("download", f"Getting {offer.title}", {"set": name, "name": offer.title})

@@ -1,5 +1,7 @@
 """Rename, export and delete."""
 
+from functools import partial
+
 import streamlit as st
 
 from sepl_core import spreadsheet, wording
@@ -12,7 +14,8 @@ from sepl_core.workspace.studies import Study
 
 
 def export_buttons(study: Study) -> None:
-    labels, log = (lambda: export.corrected_table(study)), (lambda: export.log_table(study))
+    labels = partial(export.corrected_table, study)
+    log = partial(export.log_table, study)
     offers = {
         "Labels and log (Excel)": ("labels.xlsx", lambda: spreadsheet.to_excel({"Labels": labels(), "Log": log()})),
         "Corrected labels (CSV)": ("labels.csv", lambda: spreadsheet.to_csv(labels(), bom=True)),

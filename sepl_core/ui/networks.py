@@ -25,7 +25,8 @@ class Bar:
     """A progress bar that appears when there is progress to show."""
 
     def __init__(self) -> None:
-        self.slot, self.shown = st.empty(), ("", -1)
+        self.slot = st.empty()
+        self.shown = ("", -1)
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if (now := (stage, 100 * done // total if total else 0)) != self.shown:

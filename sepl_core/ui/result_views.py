@@ -154,10 +154,8 @@ def layers(run: Run, study: Study, result: Result) -> None:
 def wrong_labels(run: Run, study: Study, result: Result) -> None:
     images, counts = suspects.wrong_label_estimates(run)
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        share, count = (
-            wording.chance(images["p_wrong"].mean()),
-            wording.counted(round(images["p_wrong"].sum()), "image"),
-        )
+        share = wording.chance(images["p_wrong"].mean())
+        count = wording.counted(round(images["p_wrong"].sum()), "image")
         st.markdown(
             f"**An estimated {plain(share)} of the training labels are wrong: "
             f"about {count}.** Mistakes that look right to the model are not counted."
@@ -184,7 +182,8 @@ def experiment(run: Run, study: Study, result: Result) -> None:
         "held_out": "Held-out images",
         "flipped": "Flipped labels learnt by heart",
     }
-    by_layer, steps = dict(run.record.diagnostics["layers"]), run.record.diagnostics["steps"]
+    by_layer = dict(run.record.diagnostics["layers"])
+    steps = run.record.diagnostics["steps"]
     if result["kind"] != "folds":
         by_layer["held_out"] = [accuracy for accuracy, _ in result["members"]]
     charts.lines(

@@ -52,7 +52,8 @@ def overview(study: Study) -> None:
 
 
 def gallery(study: Study) -> None:
-    images, (left, middle, right) = study.images, st.columns(3)
+    images = study.images
+    (left, middle, right) = st.columns(3)
     label = left.selectbox("Class", study.info.classes, None, study.class_name, placeholder="All classes")
     domain = middle.selectbox("Domain", study.domains, None, placeholder="All domains")
     search = right.text_input("Image name", placeholder="Search")

@@ -57,11 +57,15 @@ class Job:
         """Start or resume. Finished features and checkpoints are picked up where they were left."""
         for name in ("cancel", "process"):
             (self.folder / name).unlink(missing_ok=True)
-        self.state, self.stage, self.done, self.total, self.message = "running", "Starting", 0, 0, ""
+        self.state = "running"
+        self.stage = "Starting"
+        self.done = 0
+        self.total = 0
+        self.message = ""
         self.save()
         with open(self.folder / "log.txt", "wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-m", "sepl_core.tasks", self.id],
+                [sys.executable, "-m", "sepl_core.worker", self.id],
                 cwd=Path(__file__).parents[2],
                 env={**os.environ, "SEPL_HOME": str(files.home())},
                 stdin=subprocess.DEVNULL,
@@ -88,10 +92,8 @@ def load(job_id: str) -> Job:
         alive = time.time() - folder.stat().st_mtime < START_SECONDS
     job = Job(**files.read_json(folder / "job.json"))
     if job.state == "running" and not alive:
-        job.state, job.message = (
-            "failed",
-            "It stopped before it finished: the computer was shut down, or ran out of memory or disk.",
-        )
+        job.state = "failed"
+        job.message = "It stopped before it finished: the computer was shut down, or ran out of memory or disk."
     return job
 
 
@@ -109,14 +111,13 @@ def all_jobs() -> list[Job]:
 def perform(job: Job, work: Callable[[Progress], str]) -> None:
     """Do the work in this process and record how it ended."""
     try:
-        job.state, job.message = "done", work(_reporter(job))
+        job.state = "done"
+        job.message = work(_reporter(job))
     except Cancelled:
         job.state = "cancelled"
     except Exception as error:
-        job.state, job.message = (
-            "failed",
-            plain_message(error) or f"A fault in SEPL. Details are in {job.folder / 'log.txt'}.",
-        )
+        job.state = "failed"
+        job.message = plain_message(error) or f"A fault in SEPL. Details are in {job.folder / 'log.txt'}."
         raise
     finally:
         job.save()
@@ -138,18 +139,24 @@ def turn(progress: Progress) -> Iterator[None]:
 
 
 def _reporter(job: Job) -> Progress:
-    began, first, saved = 0.0, 0, 0.0
+    began = 0.0
+    first = 0
+    saved = 0.0
 
     def report(stage: str, done: int, total: int) -> None:
         nonlocal began, first, saved
         clock = time.monotonic()
         if stage != job.stage or done < job.done:
-            began, first = clock, done
+            began = clock
+            first = done
         elif clock - saved < 0.4:
             return
         if (job.folder / "cancel").exists():
             raise Cancelled
-        job.stage, job.done, job.total, saved = stage, done, total, clock
+        job.stage = stage
+        job.done = done
+        job.total = total
+        saved = clock
         job.seconds_left = (clock - began) * (total - done) / (done - first) if total and done > first else None
         job.save()
 

@@ -12,16 +12,16 @@ import torch
 
 from sepl_core.errors import SeplError
 from sepl_core.features.pooling import Layer
-from sepl_core.method.dawid_skene import DawidSkene
-from sepl_core.method.familiarity import Familiarity, Gaussian
-from sepl_core.method.kernel_panel import KernelPanel, Member
-from sepl_core.method.landmarks import Landmarks
+from sepl_core.method.common.dawid_skene import DawidSkene
+from sepl_core.method.common.familiarity import Familiarity, Gaussian
+from sepl_core.method.common.rule import Rule
+from sepl_core.method.common.stack import Stack
 from sepl_core.method.model import Backbone, Model
-from sepl_core.method.paper import LinearPanel
-from sepl_core.method.projection import Projection
-from sepl_core.method.rule import Rule
+from sepl_core.method.paper.steps import LinearPanel
 from sepl_core.method.similarity import Embedder
-from sepl_core.method.stack import Stack
+from sepl_core.method.standard.kernel_panel import KernelPanel, Member
+from sepl_core.method.standard.landmarks import Landmarks
+from sepl_core.method.standard.projection import Projection
 from sepl_core.workspace import files
 
 MOST_BYTES = 2_000_000_000
@@ -63,7 +63,8 @@ def dumps(model: Model | Embedder) -> bytes:
             return {"type": type(value).__name__, "value": {name: pack(getattr(value, name)) for name in names}}
         return [pack(item) for item in value] if isinstance(value, list | tuple) else value
 
-    tree, buffer = pack(model), io.BytesIO()
+    tree = pack(model)
+    buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("model.json", json.dumps({"format": files.FORMAT, "model": tree}))
         archive.writestr("tensors.safetensors", safetensors.torch.save(tensors))
@@ -74,7 +75,8 @@ def loads(data: bytes) -> Any:
     def unpack(value: Any) -> Any:
         if not isinstance(value, dict):
             return [unpack(item) for item in value] if isinstance(value, list) else value
-        kind, content = value["type"], value["value"]
+        kind = value["type"]
+        content = value["value"]
         if kind in ("tensor", "array"):
             return tensors[content] if kind == "tensor" else tensors[content].numpy()
         return (dict if kind == "dict" else TYPES[kind])(**{name: unpack(item) for name, item in content.items()})

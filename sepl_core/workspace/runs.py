@@ -105,7 +105,8 @@ TEXT = ("keys", "image_ids", "domains")
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.id = folder, folder.name
+        self.folder = folder
+        self.id = folder.name
         self.record = Record(**files.read_json(folder / "run.json"))
         self.settings = Settings(**self.record.settings)
 

@@ -52,7 +52,8 @@ class Content:
 
 class Study:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.id = folder, folder.name
+        self.folder = folder
+        self.id = folder.name
         self._rows: np.ndarray | slice = slice(None)
         self.file = folder / "study.sqlite"
         if not self.file.exists():
@@ -95,7 +96,8 @@ class Study:
     def subset(self, images: pd.DataFrame) -> "Study":
         """A view in memory with some rows of `images`, whose labels and domains may differ."""
         view = Study(self.folder)
-        view.images, view.table = images.reset_index(drop=True), self.table.loc[images.index].reset_index(drop=True)
+        view.images = images.reset_index(drop=True)
+        view.table = self.table.loc[images.index].reset_index(drop=True)
         view._rows = images.index.to_numpy()
         view.info.classes = sorted(set(images["label"]) - {""})
         return view
@@ -119,7 +121,8 @@ class Study:
         stamps = {
             path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique().tolist()
         }
-        now, was = self.images["path"].map(stamps), self._checked
+        now = self.images["path"].map(stamps)
+        was = self._checked
         problems = []
         for row in np.flatnonzero((now != was) | (now == "")).tolist():
             try:

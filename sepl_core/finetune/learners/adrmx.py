@@ -31,8 +31,10 @@ class Adrmx(Erm):
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         domains = torch.arange(self.domains, device=labels.device).repeat_interleave(labels.shape[1])
-        inputs, labels = inputs.flatten(0, 1), labels.flatten()
-        of_label, of_domain = self.featurizer(inputs).float(), self.domain_featurizer(inputs).float()
+        inputs = inputs.flatten(0, 1)
+        labels = labels.flatten()
+        of_label = self.featurizer(inputs).float()
+        of_domain = self.domain_featurizer(inputs).float()
         invariant = of_label - of_domain
         same_class = labels[:, None] == labels
         remixed = invariant + of_domain[torch.rand(same_class.shape).to(labels.device).mul(same_class).argmax(1)]

@@ -19,7 +19,9 @@ class Erm(nn.Module):
 
     def __init__(self, featurizer: nn.Module, head: nn.Linear, domains: int) -> None:
         super().__init__()
-        self.featurizer, self.head, self.domains = featurizer, head, domains
+        self.featurizer = featurizer
+        self.head = head
+        self.domains = domains
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.head(self.featurizer(inputs)).float()

@@ -12,7 +12,8 @@ class Mixup(Erm):
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         order = torch.randperm(self.domains)
         partner = order.roll(1)[order.argsort()]
-        others, other_labels = inputs[partner].roll(1, 1), labels[partner].roll(1, 1)  # rolled, for a lone domain
+        others = inputs[partner].roll(1, 1)
+        other_labels = labels[partner].roll(1, 1)  # rolled, for a lone domain
         share = torch.distributions.Beta(ALPHA, ALPHA).sample((self.domains,)).to(inputs.device)
         blend = inputs.lerp(others, share.reshape(-1, *[1] * (inputs.ndim - 1)).to(inputs.dtype))
         logits = self.head(encode(self.featurizer, blend))

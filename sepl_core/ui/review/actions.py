@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import streamlit as st
 
-from sepl_core.review.deciding import Hand
-from sepl_core.review.desk import Desk
+from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.worklist import Worklist
 from sepl_core.workspace import files
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -16,8 +16,8 @@ DOUBLE_PRESS_SECONDS = 0.45
 
 
 @lru_cache(maxsize=4)
-def desk_for(run: Run, study: Study) -> Desk:
-    return Desk(run, study)
+def worklist_for(run: Run, study: Study) -> Worklist:
+    return Worklist(run, study)
 
 
 def press() -> str:
@@ -27,7 +27,7 @@ def press() -> str:
 
 def button(
     label: str,
-    hand: Hand,
+    reviewer: Reviewer,
     act: Callable[[], object],
     shortcut: str | None = None,
     done: str = "",
@@ -42,13 +42,13 @@ def button(
         last, when = st.session_state.get("last_press", ("", 0.0))
         st.session_state.last_press = name, time.monotonic()
         # The second half of a double press may arrive after the next case is drawn, which nobody has seen yet.
-        if hand.press == press() and (name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS):
+        if reviewer.press == press() and (name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS):
             act()
             moved_on(done)
 
     st.button(
         label,
-        f"{name} {hand.press}",
+        f"{name} {reviewer.press}",
         on_click=pressed,
         shortcut=shortcut,
         type="primary" if primary else "secondary",
@@ -65,6 +65,7 @@ def free_the_keys(*state: object) -> None:
 
 
 def moved_on(done: str, keep_case: bool = False) -> None:
-    st.session_state.press, st.session_state.done = files.new_id(), done
+    st.session_state.press = files.new_id()
+    st.session_state.done = done
     if not keep_case:
         st.session_state.pop("pinned", None)

@@ -5,9 +5,9 @@ from functools import partial
 import streamlit as st
 
 from sepl_core.review import reasons
-from sepl_core.review.deciding import LONGEST_COMMENT, Hand
-from sepl_core.review.desk import PAIR_KINDS, Case
-from sepl_core.review.state import Verdicts
+from sepl_core.review.reviewer import LONGEST_COMMENT, Reviewer
+from sepl_core.review.state import ReviewState
+from sepl_core.review.worklist import PAIR_KINDS, Case
 from sepl_core.ui import pictures
 from sepl_core.ui.review import actions
 from sepl_core.ui.review.viewer import viewer
@@ -16,69 +16,81 @@ from sepl_core.ui.text import guarded, plain
 NUMBERED = 9
 
 
-def show(hand: Hand, case: Case, verdicts: Verdicts) -> None:
+def show(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
     if case.kind in PAIR_KINDS:
-        _pair(hand, case)
+        _pair(reviewer, case)
         return
-    desk, row, blind = hand.desk, case.row, hand.mode == "blind"
-    suggested = desk.suggested[row]
+    worklist = reviewer.worklist
+    row = case.row
+    blind = reviewer.mode == "blind"
+    suggested = worklist.suggested[row]
     left, right = st.columns([5, 6], gap="medium")
     with left:
-        visible = viewer(desk, row, suggested if not blind and suggested in desk.run.record.known else None)
+        visible = viewer(worklist, row, suggested if not blind and suggested in worklist.run.record.known else None)
     with right:
         if blind:
             st.subheader("What is this?", anchor=False)
             st.caption("The label and the model's opinion appear after you answer.")
         else:
-            _opinion(hand, case, verdicts)
-        _buttons(hand, case, visible)
-    _context(hand, row)
+            _opinion(reviewer, case, decided)
+        _buttons(reviewer, case, visible)
+    _context(reviewer, row)
 
 
-def _opinion(hand: Hand, case: Case, verdicts: Verdicts) -> None:
-    desk, row = hand.desk, case.row
-    name, confirmed = desk.study.class_name, desk.confirmation(row)
-    where = " · ".join(filter(None, [desk.study.images["image_id"].iloc[row], desk.domains[row]]))
+def _opinion(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
+    worklist = reviewer.worklist
+    row = case.row
+    name = worklist.study.class_name
+    confirmed = worklist.confirmation(row)
+    where = " · ".join(filter(None, [worklist.study.images["image_id"].iloc[row], worklist.domains[row]]))
     given, suggested = st.columns(2, border=True)
     given.markdown(
         f":gray[:small[Label{plain(f', confirmed by {confirmed}') if confirmed else ''}]]  "
-        f"\n**{plain(name(desk.labels[row]) or 'None')}**"
+        f"\n**{plain(name(worklist.labels[row]) or 'None')}**"
     )
-    title = "The model suggests" if not desk.p_wrong[row] < 0.5 else "The model's next best guess"
-    suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(desk.suggested[row]))}**")
-    st.write(plain(reasons.reason(desk, case)))
+    title = "The model suggests" if not worklist.p_wrong[row] < 0.5 else "The model's next best guess"
+    suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(worklist.suggested[row]))}**")
+    st.write(plain(reasons.reason(worklist, case)))
     st.caption(
         "  \n".join(
             map(
                 plain,
-                [*reasons.scores(desk, row), reasons.votes(desk, row), *reasons.history(desk, row, verdicts), where],
+                [
+                    *reasons.scores(worklist, row),
+                    reasons.votes(worklist, row),
+                    *reasons.history(worklist, row, decided),
+                    where,
+                ],
             )
         )
     )
 
 
-def _buttons(hand: Hand, case: Case, visible: bool) -> None:
-    desk, row, blind = hand.desk, case.row, hand.mode == "blind"
-    lesion, name = desk.lesion(row), desk.study.class_name
+def _buttons(reviewer: Reviewer, case: Case, visible: bool) -> None:
+    worklist = reviewer.worklist
+    row = case.row
+    blind = reviewer.mode == "blind"
+    lesion = worklist.lesion(row)
+    name = worklist.study.class_name
     whole = bool(lesion) and st.checkbox(
-        f"Apply to all {len(lesion) + 1} images of this lesion or patient", key=f"whole {desk.keys[row]}"
+        f"Apply to all {len(lesion) + 1} images of this lesion or patient", key=f"whole {worklist.keys[row]}"
     )
     rows = [row, *lesion] if whole else [row]
-    actions.free_the_keys(whole, hand.mode, st.session_state.get("windowed"), st.session_state.pinned[0])
+    actions.free_the_keys(whole, reviewer.mode, st.session_state.get("windowed"), st.session_state.pinned[0])
 
     def labelled(label: str) -> str:
         if blind:
             return (
-                f"You said {name(label)}. The label was {name(desk.labels[row]) or 'empty'}, "
-                f"and the model favoured {name(desk.favourite(row))}."
+                f"You said {name(label)}. The label was {name(worklist.labels[row]) or 'empty'}, "
+                f"and the model favoured {name(worklist.favourite(row))}."
             )
-        return f"{'Kept as' if label == desk.labels[row] else 'Relabelled as'} {name(label)}."
+        return f"{'Kept as' if label == worklist.labels[row] else 'Relabelled as'} {name(label)}."
 
     def choice(text: str, label: str, key: str | None, primary: bool = False) -> None:
         actions.button(
             text,
-            hand,
-            partial(hand.label, rows, label),
+            reviewer,
+            partial(reviewer.label, rows, label),
             key,
             labelled(label),
             primary,
@@ -88,9 +100,9 @@ def _buttons(hand: Hand, case: Case, visible: bool) -> None:
 
     if not blind:
         with st.container(horizontal=True):
-            choice("Keep the label", desk.labels[row], "K", True)
-            choice("Take the suggestion", desk.suggested[row], "A", True)
-    classes = desk.study.info.classes
+            choice("Keep the label", worklist.labels[row], "K", True)
+            choice("Take the suggestion", worklist.suggested[row], "A", True)
+    classes = worklist.study.info.classes
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="bottom"):
         for number, label in enumerate(classes[:NUMBERED], 1):
             choice(plain(name(label)), label, str(number))
@@ -104,31 +116,32 @@ def _buttons(hand: Hand, case: Case, visible: bool) -> None:
             ("Unsure", "unsure", "U", "Marked as unsure."),
             ("Exclude", "exclude", "X", "Excluded."),
         ):
-            actions.button(text, hand, partial(hand.mark, rows, action), key, done, stretch=False)
-        actions.button("Skip", hand, partial(hand.mark, [row], "skip"), "S", "Skipped.", stretch=False)
+            actions.button(text, reviewer, partial(reviewer.mark, rows, action), key, done, stretch=False)
+        actions.button("Skip", reviewer, partial(reviewer.mark, [row], "skip"), "S", "Skipped.", stretch=False)
         if st.button("Comment", shortcut="N"):
-            _comment(hand, row)
+            _comment(reviewer, row)
 
 
 @st.dialog("Comment on this image")
-def _comment(hand: Hand, row: int) -> None:
+def _comment(reviewer: Reviewer, row: int) -> None:
     with st.form("comment", border=False):
         text = st.text_input("Comment", max_chars=LONGEST_COMMENT, label_visibility="collapsed")
         if st.form_submit_button("Save", type="primary") and text.strip():
             with guarded():
-                hand.comment(row, text)
+                reviewer.comment(row, text)
                 actions.moved_on("Comment saved.", keep_case=True)
                 st.rerun()
 
 
-def _context(hand: Hand, row: int) -> None:
-    desk, blind = hand.desk, hand.mode == "blind"
-    name = desk.study.class_name
-    strips = [("Same lesion or patient", desk.lesion(row)[:3], not blind)]
+def _context(reviewer: Reviewer, row: int) -> None:
+    worklist = reviewer.worklist
+    blind = reviewer.mode == "blind"
+    name = worklist.study.class_name
+    strips = [("Same lesion or patient", worklist.lesion(row)[:3], not blind)]
     if not blind:
         strips += [
-            (f"Most similar: {name(label)}", desk.nearest(row, label, 3), False)
-            for label in (desk.labels[row], desk.suggested[row])
+            (f"Most similar: {name(label)}", worklist.nearest(row, label, 3), False)
+            for label in (worklist.labels[row], worklist.suggested[row])
             if label
         ]
     for (title, rows, captioned), strip in pictures.grid([strip for strip in strips if strip[1]], 3):
@@ -136,36 +149,43 @@ def _context(hand: Hand, row: int) -> None:
             st.caption(plain(title))
             for other, cell in pictures.grid(rows, 3):
                 with cell:
-                    pictures.thumbnail(desk.study, other, name(desk.labels[other]) if captioned else None)
+                    pictures.thumbnail(worklist.study, other, name(worklist.labels[other]) if captioned else None)
 
 
-def _pair(hand: Hand, case: Case) -> None:
-    desk = hand.desk
-    actions.free_the_keys(hand.mode, st.session_state.pinned[0])
-    st.write(plain(reasons.reason(desk, case)))
+def _pair(reviewer: Reviewer, case: Case) -> None:
+    worklist = reviewer.worklist
+    actions.free_the_keys(reviewer.mode, st.session_state.pinned[0])
+    st.write(plain(reasons.reason(worklist, case)))
     for row, cell in zip((case.row, case.other), st.columns(2), strict=True):
         with cell, guarded():
             about = [
-                desk.study.class_name(desk.labels[row]),
-                desk.domains[row],
-                desk.study.images["image_id"].iloc[row],
+                worklist.study.class_name(worklist.labels[row]),
+                worklist.domains[row],
+                worklist.study.images["image_id"].iloc[row],
             ]
             pictures.show(
-                pictures.large(desk.study.read(row)),
+                pictures.large(worklist.study.read(row)),
                 "One of the two images",
-                None if hand.mode == "blind" else " · ".join(filter(None, about)),
+                None if reviewer.mode == "blind" else " · ".join(filter(None, about)),
                 340,
             )
     with st.container(horizontal=True):
         actions.button(
-            "The same case", hand, partial(hand.pair, case.row, case.other, True), "Y", "Joined into one group.", True
+            "The same case",
+            reviewer,
+            partial(reviewer.pair, case.row, case.other, True),
+            "Y",
+            "Joined into one group.",
+            True,
         )
-        actions.button("Different cases", hand, partial(hand.pair, case.row, case.other, False), "D", "Kept apart.")
+        actions.button(
+            "Different cases", reviewer, partial(reviewer.pair, case.row, case.other, False), "D", "Kept apart."
+        )
         actions.button(
             "Exclude the right one",
-            hand,
-            partial(hand.drop_copy, case.row, case.other),
+            reviewer,
+            partial(reviewer.drop_copy, case.row, case.other),
             "X",
             "Joined, and the copy excluded.",
         )
-        actions.button("Skip", hand, partial(hand.mark, [case.row], "skip"), "S", "Skipped.")
+        actions.button("Skip", reviewer, partial(reviewer.mark, [case.row], "skip"), "S", "Skipped.")

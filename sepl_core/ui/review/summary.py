@@ -6,10 +6,10 @@ import streamlit as st
 
 from sepl_core import wording
 from sepl_core.review import export
-from sepl_core.review.desk import Desk
-from sepl_core.review.state import Verdicts
+from sepl_core.review.state import ReviewState
 from sepl_core.review.tally import RECENT, Tally, agreement, tally
-from sepl_core.ui import jobs, manage
+from sepl_core.review.worklist import Worklist
+from sepl_core.ui import job_cards, manage
 from sepl_core.workspace import runs
 
 WORTHWHILE = 0.1
@@ -20,8 +20,8 @@ def line(count: Tally) -> str:
     return f"{wording.counted(count.errors, 'wrong label')} found{recent} · about {count.remaining:,.0f} left"
 
 
-def show(desk: Desk, verdicts: Verdicts) -> None:
-    count = tally(desk, verdicts)
+def show(worklist: Worklist, decided: ReviewState) -> None:
+    count = tally(worklist, decided)
     rate = sum(count.recent) / len(count.recent) if count.recent else None
     tiles = {
         "Reviewed": f"{count.reviewed:,}",
@@ -47,8 +47,8 @@ def show(desk: Desk, verdicts: Verdicts) -> None:
             help="Krippendorff's alpha: 1 is perfect agreement and 0 is chance. Above 0.8 is good.",
         )
         found = {
-            "Reviewers": agreement(a.values() for a in verdicts.answers.values()),
-            "The table's readers": agreement(desk.readers.to_numpy().tolist()),
+            "Reviewers": agreement(a.values() for a in decided.answers.values()),
+            "The table's readers": agreement(worklist.readers.to_numpy().tolist()),
         }
         for who, (alpha, items) in found.items():
             if items:
@@ -58,27 +58,32 @@ def show(desk: Desk, verdicts: Verdicts) -> None:
                 )
         if not any(items for _, items in found.values()):
             st.write("No image has been read twice yet. A colleague can choose “Second reading” under Filters.")
-        if verdicts.disputed:
-            st.write(f"Waiting in the queue “Readers disagree”: {wording.counted(len(verdicts.disputed), 'image')}.")
+        if decided.disputed:
+            st.write(f"Waiting in the queue “Readers disagree”: {wording.counted(len(decided.disputed), 'image')}.")
     with right:
         st.subheader("Retrain", anchor=False)
         st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
         if st.button(
             "Retrain with corrections",
             type="primary",
-            disabled=not (verdicts.labels or verdicts.excluded or verdicts.same),
+            disabled=not (decided.labels or decided.excluded or decided.same),
         ):
-            name = runs.unused_name(f"{desk.run.record.name.partition(', corrected')[0][:80]}, corrected")
-            jobs.launch(
+            name = runs.unused_name(f"{worklist.run.record.name.partition(', corrected')[0][:80]}, corrected")
+            job_cards.launch(
                 "train",
                 f"Training {name}",
-                {"study": desk.study.id, "name": name, "settings": asdict(desk.run.settings), "parent": desk.run.id},
+                {
+                    "study": worklist.study.id,
+                    "name": name,
+                    "settings": asdict(worklist.run.settings),
+                    "parent": worklist.run.id,
+                },
             )
     st.subheader("Export", anchor=False)
-    if desk.experiment:
+    if worklist.experiment:
         st.caption("Decisions about flipped labels stay with the experiment. They never change the exported labels.")
-    manage.export_buttons(desk.study)
-    if len(log := export.log_table(desk.study)):
+    manage.export_buttons(worklist.study)
+    if len(log := export.log_table(worklist.study)):
         st.dataframe(
             log[::-1][:200]
             .drop(columns=["batch", "undoes"])

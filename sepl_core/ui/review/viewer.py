@@ -5,17 +5,18 @@ from PIL import Image, ImageOps
 
 from sepl_core.data import dicom
 from sepl_core.data.decode import decode
-from sepl_core.review.desk import Desk
+from sepl_core.review.worklist import Worklist
 from sepl_core.ui import pictures
 from sepl_core.ui.text import guarded
 
 HEIGHT = 410
 
 
-def viewer(desk: Desk, row: int, map_for: str | None) -> bool:
+def viewer(worklist: Worklist, row: int, map_for: str | None) -> bool:
     """Whether the image could be shown. `map_for` is the class whose map is on offer."""
     with guarded():
-        data, frame = desk.study.read(row), st.container()
+        data = worklist.study.read(row)
+        frame = st.container()
         with st.container(horizontal=True, vertical_alignment="center"):
             zoom = (
                 st.segmented_control(
@@ -34,17 +35,19 @@ def viewer(desk: Desk, row: int, map_for: str | None) -> bool:
         image = decode(data, pictures.LARGE * zoom, _window(data, row))
         mapped = bool(map_for) and st.session_state.get("mapped") == row
         if map_for and mapped:
-            image = _with_map(desk, data, image, map_for)
+            image = _with_map(worklist, data, image, map_for)
         if zoom > 1:
             across, down = (
                 cell.slider(title, 0, 100, 50, 5, "%d%%") / 100
                 for cell, title in zip(st.columns(2), ("Left to right", "Top to bottom"), strict=True)
             )
-            width, height = image.width / zoom, image.height / zoom
-            left, top = across * (image.width - width), down * (image.height - height)
+            width = image.width / zoom
+            height = image.height / zoom
+            left = across * (image.width - width)
+            top = down * (image.height - height)
             image = image.crop((round(left), round(top), round(left + width) + 1, round(top + height) + 1))
         with frame:
-            caption = f"Yellow speaks for {desk.study.class_name(str(map_for))}" if mapped else None
+            caption = f"Yellow speaks for {worklist.study.class_name(str(map_for))}" if mapped else None
             pictures.show(
                 ImageOps.contain(image, (pictures.LARGE, pictures.LARGE)), "The image under review", caption, HEIGHT
             )
@@ -64,10 +67,10 @@ def _window(data: bytes, row: int) -> dicom.Window | None:
     )
 
 
-def _with_map(desk: Desk, data: bytes, image: Image.Image, label: str) -> Image.Image:
+def _with_map(worklist: Worklist, data: bytes, image: Image.Image, label: str) -> Image.Image:
     with st.spinner("Drawing the map"):
         from sepl_core.diagnose import explain  # only now is the network loaded
         from sepl_core.ui import networks
 
-        model = networks.diagnoser(desk.run, networks.Bar())
+        model = networks.diagnoser(worklist.run, networks.Bar())
         return explain.overlay(image, networks.maps(model, data, model.model.classes.index(label)).combined, 0.5)

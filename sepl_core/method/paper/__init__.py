@@ -1,0 +1,1 @@
+"""The paper's method: linear probes, Dawid-Skene and MixMatch."""

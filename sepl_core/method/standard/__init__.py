@@ -1,0 +1,1 @@
+"""The standard method: kernel probes, stacked through a flip matrix."""

@@ -1,0 +1,68 @@
+"""What each kind of background job does. `python -m sepl_core.worker ID` is the job's process."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from sepl_core.data import download
+from sepl_core.data.columns import Roles
+from sepl_core.importing import derived
+from sepl_core.importing.study import import_study
+from sepl_core.progress import Progress
+from sepl_core.settings import Settings
+from sepl_core.workspace import files, jobs, runs
+from sepl_core.workspace.jobs import Job
+
+
+def _import(job: Job, progress: Progress) -> str:
+    request: dict[str, Any] = job.request
+    study = import_study(
+        request["paths"],
+        request["name"],
+        labels=request["labels"],
+        roles=Roles(**request["roles"]),
+        add=request["add"],
+        uploads=job.folder / "uploads",
+        roots=None if request["roots"] is None else [job.folder / "uploads", *map(Path, request["roots"])],
+        progress=progress,
+    )
+    return study.id
+
+
+def _download(job: Job, progress: Progress) -> str:
+    paths = download.download(download.find_offer(job.request["set"]), files.home("downloads"), progress)
+    return import_study(paths, job.request["name"], progress=progress).id
+
+
+def _train(job: Job, progress: Progress) -> str:
+    from sepl_core.training.run import train  # loads torch, which an import never needs
+
+    request = job.request
+    if finished := next((run for run in runs.all_runs() if run.record.job == job.id), None):
+        return finished.id  # stopped between saving the run and saying so
+    name = runs.unused_name(request["name"])
+    return train(
+        request["study"], name, Settings(**request["settings"]), progress, request.get("parent", ""), job.id
+    ).id
+
+
+def _demo(job: Job, progress: Progress) -> str:
+    study = derived.demo_study(progress=progress)
+    job.request = {"study": study.id, "name": "Demo run", "settings": {"each_domain": True}}
+    return _train(job, progress)
+
+
+TASKS = {"import": _import, "download": _download, "train": _train, "demo": _demo}
+
+
+def main(job_id: str) -> None:
+    job = jobs.load(job_id)
+    try:
+        jobs.perform(job, lambda progress: TASKS[job.kind](job, progress))
+    finally:
+        shutil.rmtree(job.folder / "uploads", ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
