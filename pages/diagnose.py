@@ -4,6 +4,7 @@ import streamlit as st
 from sepl_core import spreadsheet, wording
 from sepl_core.data import demo
 from sepl_core.diagnose import inputs
+from sepl_core.reporting import verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.ui import selection
 from sepl_core.ui.text import guarded, heading, plain
@@ -35,11 +36,8 @@ with st.sidebar.popover("Import a model", icon=":material/upload:", type="tertia
 uploads = st.file_uploader(
     "Drop one image, several, or a zip. Nothing is saved.", accept_multiple_files="directory" if whole_folder else True
 )
-if run and run.settings.flip:
-    st.warning(
-        f"An experiment: {run.settings.flip:.0%} of this model's training labels were flipped on purpose.",
-        icon=":material/science:",
-    )
+if run:
+    selection.caveats(run)
 intro = st.empty()
 
 with st.spinner("Getting the model ready"):
@@ -73,7 +71,7 @@ if not files:
             f"**{plain(model.record.name)}** knows "
             f"{plain(model.record.description or f'the images of {model.record.study_name}')}."
         )
-        st.markdown("\n".join(f"- {plain(line)}" for line in wording.limits(model.record)))
+        st.markdown("\n".join(f"- {plain(line)}" for line in verdict.limits(model.record)))
     networks.warm_up(model)
     st.stop()
 

@@ -52,6 +52,7 @@ def list_runs(study_id: str) -> None:
         about = [
             run.settings.method_name,
             flipped,
+            "should be trained again" * run.record.outdated,
             run.record.created[:10],
             wording.size(files.size_on_disk(run.folder)),
         ]

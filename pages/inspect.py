@@ -4,8 +4,9 @@ import numpy as np
 import streamlit as st
 
 from sepl_core import wording
+from sepl_core.reporting import verdict
 from sepl_core.ui import charts, pictures, selection
-from sepl_core.ui.text import heading, plain, views
+from sepl_core.ui.text import heading, pair, plain, table, views
 
 heading("Inspect", "Where does each layer of the network look, and how far can each be trusted?")
 study, run = selection.need_run()
@@ -15,36 +16,30 @@ view = views(["Where it looks", "Typical mistakes", "Who counts"])
 
 if view == "Who counts":
     st.caption("Each layer has a vote, and some voters read several layers. Training decides how much each one counts.")
-    names = [member["name"] for member in record.members]
-    for cell, field, title in zip(
-        st.columns(2),
-        ("influence", "reliability"),
-        ("Share of the final answer", "How often it is right by itself"),
-        strict=True,
-    ):
-        with cell:
-            charts.bars(names, {title: [member[field] for member in record.members]}, field, title, 1.08)
+    names = [member.name for member in record.members]
+    left, right = pair(480, 480)
+    with left:
+        shares = [member.influence for member in record.members]
+        charts.bars(names, {"Share": shares}, "influence", "Share of the final answer", 1.08)
+    if record.results:
+        result = record.results[0]
+        with right:
+            table({"Voter": names, "Right by itself": [wording.rate(member.plain) for member in result.members]})
+            st.caption(plain(f"In tests {verdict.where_tested(result)}, as on Results."))
     st.stop()
 
 if view == "Typical mistakes":
     st.write(
-        "Read along a row: of the images that truly are this class, the share that the layer calls each class; "
-        "so a dark diagonal marks a layer to trust. These are the Dawid-Skene matrices."
+        "Read along a row: of the training images that probably are this class, the share that the layer calls each "
+        "class. These are the Dawid-Skene matrices. They rest on the model's own view of the true classes, so they "
+        "show what a layer confuses, and flatter how often it is right."
     )
     row = st.container(horizontal=True)
-    for member in record.members:
+    known = [record.class_name(label) for label in record.known]
+    for index, member in enumerate(record.members):
         with row.container(border=True, width=480):
-            st.markdown(
-                f"**{plain(member['name'])}** :gray[right {plain(wording.percent(member['reliability']))} of the time]"
-            )
-            charts.heat_map(
-                np.array(member["matrix"]),
-                [record.class_name(label) for label in record.known],
-                "Truly",
-                "The layer says",
-                member["name"],
-                height=380,
-            )
+            st.markdown(f"**{plain(member.name)}** :gray[{plain(verdict.how_often_right(record, index))}]")
+            charts.heat_map(np.array(member.matrix), known, "Probably is", "The layer says", member.name, height=380)
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -59,7 +54,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     search = st.text_input("or named", placeholder="Image name", width=190).strip().casefold()
     candidates = [
         place
-        for place in np.flatnonzero((scores.truth == label) | (label is None)).tolist()
+        for place in np.flatnonzero((scores.revised == label) | (label is None)).tolist()
         if search in scores.image_ids[place].casefold() and scores.keys[place] in study.row_of
     ]
     if st.button("Another image", icon=":material/shuffle:", disabled=len(candidates) < 2):
@@ -86,8 +81,10 @@ original, combined, about = st.columns([1, 1, 2])
 with original:
     pictures.show(image, "The image", scores.image_ids[place])
 with about:
-    given = record.names[scores.truth[place]] if scores.truth[place] >= 0 else "none"
+    given = record.names[scores.revised[place]] if scores.revised[place] >= 0 else "none"
     st.markdown(f"Label: **{plain(given)}**  \nThe model's answer: **{plain(record.class_name(answer))}**")
+    if scores.trained[place] and (run.settings.learner or run.settings.checkpoint):
+        st.caption("The network may have trained on this image's label, so its answer is no check on that label.")
     st.caption(
         "Yellow marks what speaks for the chosen class (Grad-CAM). Every map uses the full range of colour, "
         "so judge a layer by how often it is right."
@@ -99,5 +96,5 @@ with st.spinner("Drawing the maps"):
 
     maps = networks.maps(networks.diagnoser(run, networks.Bar()), data, target)
 with combined:
-    pictures.show(explain.overlay(image, maps.combined, opacity), "The combined map", "All layers together")
+    pictures.show(explain.overlay(image, maps.whole, opacity), "The map of the whole answer", "The whole answer")
 layers.layer_maps(record, image, maps, [record.names[vote] for vote in scores.votes[place]], opacity)

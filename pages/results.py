@@ -1,12 +1,20 @@
+from collections.abc import Callable
+
+import pandas as pd
 import streamlit as st
 
-from sepl_core import compare, spreadsheet, wording
+from sepl_core import spreadsheet, wording
+from sepl_core.reporting import tables
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import suspects
-from sepl_core.ui import job_cards, result_views, selection
+from sepl_core.ui import job_cards, selection
+from sepl_core.ui.results import details, summary
 from sepl_core.ui.text import go, heading, plain, views
+from sepl_core.workspace.runs import Run
 
-heading("Results", "How well does it do on images it never saw, and for whom does it do worse?")
+LABELS = ("Original labels", "Revised labels")
+
+heading("Results", "Can I trust it on images that it never saw, and for whom does it do worse?")
 study, run = selection.need_run()
 record = run.record
 job_cards.forget(record.job)
@@ -18,52 +26,60 @@ def exported() -> bytes:
     return models.export(run)
 
 
-DOWNLOADS = {
-    "Model card": ("model-card.html", lambda: model_card(record)),
-    "The model, for another computer": ("model.sepl", exported),
-    "Its answer for every image": ("answers.csv", lambda: spreadsheet.to_csv(suspects.answers_table(run), bom=True)),
-    "Suspected labels": ("suspects.csv", lambda: spreadsheet.to_csv(suspects.suspects(run), bom=True)),
-}
+def offer(label: str, name: str, make: Callable[[], bytes]) -> None:
+    st.download_button(label, make, name, on_click="ignore", type="tertiary")
 
+
+def offer_table(label: str, name: str, make: Callable[[Run], pd.DataFrame]) -> None:
+    offer(label, name, lambda: spreadsheet.to_csv(make(run), bom=True))
+
+
+def downloads() -> None:
+    offer("Model card", "model-card.html", lambda: model_card(record))
+    offer("The model, for another computer", "model.sepl", exported)
+    if record.results and not record.outdated:
+        offer_table("The answers that were scored", "answers.csv", tables.scored_answers)
+    if (run.scores.original < 0).any():
+        offer_table("Its answers for images without a label", "predictions.csv", tables.untested_predictions)
+    offer_table("Suspected labels", "suspects.csv", suspects.suspects)
+
+
+tests = {(result.kind, result.domain): result for result in record.results}
+revised_tests = {(result.kind, result.domain): result for result in record.revised_results}
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    titles = [
-        f"{compare.result_title(result)} ({wording.counted(result['images'], 'image')})" for result in record.results
-    ]
-    index = (
-        st.selectbox("Tested on", range(len(titles)), format_func=titles.__getitem__, width=360, key=f"test {run.id}")
-        if titles
-        else None
-    )
+    test = None
+    if tests:
+        test = st.selectbox(
+            "Tested on", tests, 0, lambda key: summary.title_with_count(tests[key]), f"test {run.id}", width=340
+        )
+    revised = test in revised_tests and views(list(LABELS), "labels") == LABELS[1]
     st.space("stretch")
     with st.popover("Download", icon=":material/download:"):
-        for label, (name, make) in DOWNLOADS.items():
-            st.download_button(label, make, name, on_click="ignore", type="tertiary")
+        downloads()
     go("Review labels", "review")
 
-if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):
-    result_views.before_and_after(run, parent)
-if index is None:
-    result_views.wrong_labels(run, study, {})
+if test is None:
+    summary.statements(record, None)
+    details.wrong_labels(run)
 else:
-    result = record.results[index]
-    result_views.headline(result)
+    results = revised_tests if revised else tests
+    shown = details.Shown(run, study, results[test], list(results.values()), revised)
+    summary.statements(record, shown.result)
+    if test in revised_tests:
+        summary.both_labels(tests[test], revised_tests[test])
+    summary.tiles(record, shown.result)
+    if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):
+        summary.before_and_after(run, parent, shown.result)
     parts = {
-        "By class": result_views.by_class,
-        **({"By domain": result_views.by_domain} if len(titles) > 1 else {}),
-        "By patient": result_views.by_patient,
-        "Confidence": result_views.confidence,
-        "Layers": result_views.layers,
-        "Wrong labels": result_views.wrong_labels,
-        **({"Experiment": result_views.experiment} if run.settings.flip else {}),
+        "By class": details.by_class,
+        **({"By domain": details.by_domain} if len(tests) > 1 else {}),
+        "By patient": details.by_patient,
+        "Confidence": details.confidence,
+        "Layers": details.layers,
+        "Wrong labels": lambda shown: details.wrong_labels(shown.run),
+        **({"Experiment": details.experiment} if run.settings.flip else {}),
     }
-    parts[views(list(parts))](run, study, result)
-    if not run.settings.flip:
-        st.caption("Scored against the study's own labels. Where those are wrong, a right answer counts as a mistake.")
-for note in record.notes:
-    st.caption(f":material/info: {plain(note)}")
-st.caption(
-    plain(
-        f"{run.settings.method_name.capitalize()}, "
-        f"trained in about {wording.duration(record.seconds)} on {record.device}."
-    )
-)
+    parts[views(list(parts))](shown)
+    st.caption("Scored against the study's own labels. Where those are wrong, a right answer counts as a mistake.")
+method = run.settings.method_name.capitalize()
+st.caption(plain(f"{method}, trained in about {wording.duration(record.seconds)} on {record.device}."))

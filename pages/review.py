@@ -1,13 +1,15 @@
 import streamlit as st
 
 from sepl_core import wording
+from sepl_core.reporting import verdict
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.tally import tally
-from sepl_core.review.worklist import QUEUES, STATES, Case, Filters
+from sepl_core.review.worklist import QUEUES, STATES, Filters
 from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.review import actions, case, grid, summary
 from sepl_core.ui.text import heading, plain, views
 from sepl_core.workspace import files
+from sepl_core.workspace.scores import Finding
 
 heading(
     "Review", "Which labels should I look at, and what do I decide? Your files and original labels are never changed."
@@ -67,6 +69,10 @@ if view == "Progress":
     summary.show(worklist, decided)
     st.stop()
 
+if not blind and (fitness := verdict.label_judging(run.record)) and fitness.tone == verdict.BAD:
+    st.warning(
+        "This model is not good enough to judge labels. Take its doubts as hints only.", icon=":material/warning:"
+    )
 filters = Filters(queue_name, state, label, domain, suggested)
 queue = worklist.queue(decided, name, filters)
 adjudicating = queue_name == "Readers disagree" and not blind
@@ -86,11 +92,13 @@ st.caption(" · ".join(filter(None, notes)) + (f" · :primary[**{plain(done)}**]
 # The case stays put until this reviewer acts, whatever a colleague decides meanwhile.
 context = (worklist, name, filters)
 if st.session_state.get("pinned", (None,))[0] != context or not st.session_state.pinned[1]:
-    st.session_state.pinned = context, Case(*queue.iloc[0]) if len(queue) else None
+    st.session_state.pinned = context, Finding(*queue.iloc[0]) if len(queue) else None
 if view == "One by one" and st.session_state.pinned[1]:
     case.show(reviewer, st.session_state.pinned[1], decided)
 elif len(queue):
     grid.show(reviewer, queue)
+elif queue_name == "Hard cases" and not run.scores.trusted.any():
+    st.info("A hard case is a proven label that the model disagrees with. Mark proven labels on Data, and train again.")
 else:
     st.success(
         "Nothing is left in this queue. Try another, or retrain and export under “Progress”.",

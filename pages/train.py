@@ -19,8 +19,9 @@ TESTS = {
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
     "best": "Two larger networks. A little more accurate, and about five times slower.",
-    "paper": "SEPL exactly as published, for comparison.",
+    "paper": "The published method, for comparison.",
 }
+AIMS = (0.9, 0.95, 0.98, 0.99)
 NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
 
 heading("Train", "Teach a model from this study's images. It allows for wrong labels, and points them out afterwards.")
@@ -36,7 +37,19 @@ with left:
     chosen["each_domain"] = test == "Check every domain in turn"
     if test == "Hold out one domain":
         chosen["hold_out"] = st.selectbox("Domain to hold out", study.domains)
-chosen["preset"] = right.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))
+with right:
+    chosen["preset"] = st.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))
+    if study.info.serious:
+        chosen["sensitivity"] = st.segmented_control(
+            "Share of serious cases to flag",
+            AIMS,
+            default=Settings.sensitivity,
+            required=True,
+            format_func=wording.aim,
+            help="A higher aim misses fewer serious cases, and flags more harmless ones.",
+        )
+if not study.has_groups:
+    st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
 
 with st.expander("Advanced"):
     first, second, third = st.columns(3, gap="medium")

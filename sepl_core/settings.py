@@ -22,6 +22,17 @@ LEARNERS = {
     "erm++": "ERM++",
 }
 STEPS = {"last": 200, "whole": 5000}
+RANGES = {
+    "flip": (0, 0.9),
+    "sensitivity": (0.5, 0.999),
+    "gamma": (0, 0.9),
+    "rounds": (0, 50),
+    "voters": (1, 7),
+    "blocks": (1, 12),
+    "steps": (1, 1_000_000),
+    "learning_rate": (1e-8, 1),
+    "weight_decay": (0, 1),
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,8 @@ class Settings:
     seed: int = 0
     backbone: str | None = None
     checkpoint: str | None = None
+    sensitivity: float = 0.95
+    """The share of serious cases that the attention flag aims to catch."""
 
     # The paper preset. gamma also sets the share of images that any preset calls ambiguous.
     gamma: float = 0.25
@@ -62,15 +75,7 @@ class Settings:
         for name, allowed in (choices | ({"learner": LEARNERS} if self.learner else {})).items():
             if getattr(self, name) not in allowed:
                 raise SeplError(f'The {name} is one of {", ".join(allowed)}, not "{getattr(self, name)}".')
-        ranges: dict[str, tuple[float, float]] = {
-            "flip": (0, 0.9),
-            "gamma": (0, 0.9),
-            "rounds": (0, 50),
-            "voters": (1, 7),
-            "blocks": (1, 12),
-        }
-        ranges |= {"steps": (1, 1_000_000), "learning_rate": (1e-8, 1), "weight_decay": (0, 1)}
-        for name, (low, high) in ranges.items():
+        for name, (low, high) in RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise SeplError(f"{name} must be from {low} to {high}, not {value}.")
         if self.hold_out is not None and self.each_domain:

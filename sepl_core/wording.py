@@ -1,10 +1,13 @@
-"""Sentences that the screens and the printed reports share. All are plain text."""
+"""Figures and short phrases as plain text."""
 
-from typing import Any
-
-from sepl_core.workspace.runs import Record
+from sepl_core.scoring.rates import Estimate, Rate
 
 NOT_A_DEVICE = "SEPL is a research tool, not a medical device. Its answer does not replace a clinician's judgement."
+UNFAMILIAR = "Unlike the images that the model learnt from."
+NO_GROUPS = (
+    "The study does not say which images show the same lesion or patient. If any were photographed more than once, "
+    "the results will look better than they are. Import it again with a column for the lesion or patient."
+)
 
 
 def percent(share: float | None) -> str:
@@ -18,8 +21,32 @@ def chance(probability: float) -> str:
     return percent(min(max(probability, 1e-6), 1 - 1e-6))
 
 
-def interval(figures: list[float]) -> str:
-    return f"{figures[0]:.1%} ({figures[1]:.1%} to {figures[2]:.1%})"
+def span(figure: Estimate | Rate) -> str:
+    return f"{percent(figure.low)} to {percent(figure.high)}"
+
+
+def estimate(figure: Estimate) -> str:
+    return f"{percent(figure.value)} ({span(figure)})"
+
+
+def counts(figure: Rate) -> str:
+    return f"{figure.hits:,} of {figure.total:,}"
+
+
+def rate(figure: Rate) -> str:
+    if not figure.total:
+        return "–"
+    if figure.too_few:
+        return f"too few ({counts(figure)})"
+    return f"{percent(figure.value)} ({counts(figure)}; {span(figure)})"
+
+
+def difference(figure: Estimate) -> str:
+    return f"{100 * figure.value:+.1f} points ({100 * figure.low:+.1f} to {100 * figure.high:+.1f})"
+
+
+def aim(share: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -27,13 +54,9 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def size(count: int) -> str:
-    return (
-        f"{count / 1e9:.1f} GB"
-        if count >= 1e9
-        else f"{count / 1e6:.0f} MB"
-        if count >= 1e6
-        else f"{count / 1e3:.0f} kB"
-    )
+    if count >= 1e9:
+        return f"{count / 1e9:.1f} GB"
+    return f"{count / 1e6:.0f} MB" if count >= 1e6 else f"{count / 1e3:.0f} kB"
 
 
 def duration(seconds: float) -> str:
@@ -44,15 +67,3 @@ def duration(seconds: float) -> str:
 
 def listed(names: list[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"
-
-
-def limits(record: Record) -> list[str]:
-    known = ", ".join(map(record.class_name, record.known))
-    flip: Any = record.settings["flip"]
-    return [
-        *([f"An experiment: {flip:.0%} of its training labels were flipped on purpose."] if flip else []),
-        *(["Trained on synthetic drawings. It knows nothing about real patients."] if record.synthetic else []),
-        *record.limits,
-        f"It can only choose among: {known}.",
-        "On other clinics, cameras and populations it is usually less accurate, and surer than it should be.",
-    ]

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -10,6 +11,13 @@ from sepl_core.data.demo import SERIOUS, write_demo
 from sepl_core.workspace import runs, studies
 
 TINY = "resnet18.a1_in1k"
+HELD_OUT = Settings(backbone=TINY, hold_out="North site")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames:
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +36,7 @@ def trained_home(tmp_path_factory, demo_table):
     folder = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SEPL_HOME", str(folder))
-        train(import_study(demo_table, "demo", serious=SERIOUS), "run", Settings(backbone=TINY, hold_out="North site"))
+        train(import_study(demo_table, "demo", serious=SERIOUS), "run", HELD_OUT)
     return folder
 
 
@@ -72,3 +80,11 @@ def write_pictures(folder, names, first_seed=0):
 
 def rows_of(study, *columns):
     return sorted(map(tuple, study.images[list(columns or ("image_id", "label", "domain", "group"))].to_numpy()))
+
+
+def edited(demo_table, tmp_path, change):
+    table = pd.read_csv(demo_table, dtype=str)
+    change(table.assign(image=[str(demo_table.parent / name) for name in table["image"]])).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    return import_study(tmp_path / "t.csv", "edited", serious=SERIOUS)

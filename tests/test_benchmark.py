@@ -6,12 +6,13 @@ import threading
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from benchmarks.harness import free_port, listening
 from sepl_core import Settings
 from sepl_core.cli import main
-from sepl_core.experiments import sweep, trials
+from sepl_core.experiments import draws, sweep, trials
 from sepl_core.workspace import files
 from tests.conftest import TINY
 
@@ -59,10 +60,8 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     text = capsys.readouterr().out
     rows = {(row["figure"], row["method"]): row for row in json.loads((tmp_path / "r.json").read_text())["rows"]}
     assert rows["accuracy", "published: SEPL on ERM++"]["mean"] == pytest.approx(published, abs=0.06)
-    assert (
-        rows["accuracy", "standard"]["mean"] > 40
-        and ("AP for wrong labels", "plain probe and cleanlab (standard)") in rows
-    )
+    assert rows["accuracy", "standard"]["mean"] > 70  # the commonest class has half at most
+    assert rows["AP for wrong labels", "plain probe and cleanlab (standard)"]["mean"] > 40  # chance is 25
     monkeypatch.setattr(trials, "run_trial", lambda *_: pytest.fail("a finished trial ran again"))
     assert main(command) == 0 and capsys.readouterr().out == text
 
@@ -77,24 +76,89 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     ],
 )
 def test_suites(study, demo_table, monkeypatch, suite, preset, method):
-    monkeypatch.setattr("sepl_core.method.paper.steps.WARM_UP_STEPS", 20)
-    monkeypatch.setattr("sepl_core.method.paper.steps.ROUND_STEPS", 2)
+    monkeypatch.setattr("sepl_core.method.paper.probing.WARM_UP_STEPS", 20)
+    monkeypatch.setattr("sepl_core.method.paper.probing.ROUND_STEPS", 2)
     trial = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)[0]
-    figures = trials.run_trial(trial)["methods"][method]
-    assert 0.25 < figures.get("accuracy", figures.get("accuracy after 25%")) <= 1
+    figures = trials.run_trial(trial).methods[method]
+    assert figures.get("accuracy", figures.get("accuracy after 25%")) > 0.5  # the commonest class has 0.37
 
 
 def test_the_search_picks_by_source_validation(study, demo_table, monkeypatch):
     def scripted(trial, progress):
         rate = trial.settings.learning_rate or 0
-        return {"methods": {"m": {"accuracy": -rate}}, "validation": rate, "classes": []}
+        return trials.Measured({"m": {"accuracy": -rate}}, rate, [])
 
     monkeypatch.setattr(trials, "run_trial", scripted)
     plan = sweep.Sweep("pacs", demo_table, Settings(), learners=["erm"], search=5)
     rates = {trial.settings.learning_rate or 0 for trial in sweep.plan(plan, lambda *_: None)}
-    assert len(rates) == 5 and sweep.run(plan)[0]["mean"] == pytest.approx(-100 * max(rates))
+    assert len(rates) == 5 and sweep.run(plan)[0].mean == pytest.approx(-100 * max(rates))
 
 
+def benchmark(tmp_path, *arguments):
+    options = ["--backbone", TINY, "--json", tmp_path / "r.json"]
+    assert main(["benchmark", *map(str, [*arguments, *options])]) == 0
+    return json.loads((tmp_path / "r.json").read_text())["rows"]
+
+
+def standard_rows(rows):
+    return {row["figure"]: row for row in rows if row["method"] == "standard"}
+
+
+def demo_as(study, tmp_path, **columns):
+    images = [str(study.folder / path) for path in study.images["path"]]
+    pd.DataFrame({"image": images, **columns}).to_csv(tmp_path / "t.csv", index=False)
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize(("protocol", "domains"), [("skin", 4), ("clinics", 2)])
+def test_the_protocols_of_ham10000(study, tmp_path, protocol, domains):
+    codes = study.table["drawn_as"].map(dict(zip(study.info.classes, ["nv", "mel", "vasc", "bkl"], strict=True)))
+    clinic = study.table["domain"].isin(["North site", "East site"]).map({True: "a", False: "b"})
+    table = demo_as(study, tmp_path, dx=codes, age=study.table["age"], dataset=clinic, dx_type="histo")
+    rows = standard_rows(benchmark(tmp_path, protocol, "--data", table, "--seeds", 1, "--flip", 0.25))
+    assert len(rows["accuracy"]["domains"]) == domains
+    assert rows["balanced accuracy, pooled"]["mean"] > 55 and rows["attention, sensitivity"]["mean"] > 85
+    assert rows["AP for wrong labels"]["mean"] > 60 and rows["wrong labels, estimated"]["mean"] > 5
+
+
+def test_human_noise_is_scored_against_the_truth_column(study, tmp_path):
+    table = demo_as(study, tmp_path, label=study.table["label"], truth=study.table["drawn_as"])
+    rows = standard_rows(benchmark(tmp_path, "human-noise", "--data", table, "--seeds", 1))
+    wrong = study.table["label"] != study.table["drawn_as"]
+    assert rows["wrong labels, true"]["mean"] == pytest.approx(100 * wrong.mean())
+    assert rows["AP for wrong labels"]["mean"] > 70
+    (cell,) = benchmark(tmp_path, "small", "--data", table, "--seeds", 1, "--sizes", 60)
+    assert cell["flip"] is None and cell["mean"]["wrong labels, true"] > 0
+
+
+def test_small_studies_report_their_worst_draw(study, tmp_path, capsys):
+    table = demo_as(study, tmp_path, label=study.table["drawn_as"], lesion_id=study.table["group"])
+    clean, noisy = benchmark(tmp_path, "small", "--data", table, "--seeds", 2, "--sizes", 60, 1000, "--flip", 0, 0.1)
+    assert clean["mean"]["wrong labels, estimated"] < clean["worst"]["wrong labels, estimated"] < 5
+    assert noisy["mean"]["wrong labels, true"] == pytest.approx(10, abs=0.5)
+    assert noisy["mean"]["AP for wrong labels"] > 50 and noisy["mean"]["AP of cleanlab"] > 20
+    assert "t, 60 images, 10% flipped, standard: wrong" in capsys.readouterr().out
+
+
+def test_a_draw_keeps_groups_whole_and_favours_rare_classes():
+    groups = np.arange(20_000) // 2
+    labels = (groups % 25 == 0).astype(int)
+    drawn = draws.draw(labels, groups, 300, 0)
+    assert (len(drawn.study), len(drawn.test)) == (300, 1000)
+    assert not set(groups[drawn.study]) & set(groups[drawn.test]) and 0.1 < labels[drawn.study].mean() < 0.25
+
+
+def test_stored_trials_follow_the_code_and_not_its_comments(tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "__file__", str(tmp_path / "experiments" / "trials.py"))
+
+    def key(source):
+        (tmp_path / "method.py").write_text(source)
+        return trials.code_and_machine.__wrapped__()
+
+    assert key("RATE = 1") == key("RATE = 1  # why") != key("RATE = 2")
+
+
+@pytest.mark.slow
 def test_a_cluster_survives_losing_a_worker(study, demo_table):
     from distributed import Client
 
@@ -146,5 +210,5 @@ def test_a_cluster_survives_losing_a_worker(study, demo_table):
         threading.Thread(target=kill_midway, daemon=True).start()
         found = sweep.run(plan, address, fresh=True)
         assert victim.poll() is not None and len(list(files.home("benchmarks", "trials").iterdir())) == 4
-    ours = [[row["mean"] for row in rows if row["method"] == "standard"] for rows in (found, expected)]
+    ours = [[row.mean for row in rows if row.method == "standard"] for rows in (found, expected)]
     assert ours[0] == pytest.approx(ours[1], abs=3)

@@ -87,9 +87,17 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
             "By patient": "Split the results",
             "Confidence": "stated chances",
             "Layers": "Final answer",
-            "Wrong labels": "An estimated",
+            "Wrong labels": "more likely wrong than right",
         }.items():
             click(page, view, text)
+
+        sees(page, "It beats always naming the commonest class")
+        page.get_by_role("button", name="Download").first.click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="The answers that were scored").click()
+        answers = pd.read_csv(download.value.path()).query("tested_as == 'held_out'")
+        sees(page, f"{(answers['label'] == answers['prediction']).sum()} of 320")
+        page.keyboard.press("Escape")
 
         visit(page, "Data", "These images are synthetic")
         click(page, "Gallery", "320 images")
@@ -110,7 +118,8 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
             page.get_by_role("button", name="Corrected labels").click()
         assert (pd.read_csv(download.value.path())["sepl_status"] == "relabelled").sum() == 19
         click(page, "Retrain with corrections", "Before and after 19 reviewed labels")
-        visit(page, "Compare", "Lines are 95% intervals")
+        click(page, "Revised labels", "so quote the first")
+        visit(page, "Compare", "Difference, balanced")
         visit(page, "Train", "Roughly")
 
         visit(page, "Diagnose", "Trained on synthetic drawings")

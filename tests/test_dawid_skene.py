@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sepl_core.method import dawid_skene as ds
+from sepl_core.method.common import dawid_skene as ds
 from sepl_core.method.common import entropy
 
 

@@ -90,6 +90,21 @@ def test_hiding_the_hottest_region_costs_more_than_hiding_a_random_one(diagnoser
     assert hottest > 1.2 * random > 0
 
 
+def test_the_whole_map_follows_the_member_that_carries_the_answer(diagnoser, study):
+    pixels = network_input(study.read(3), 224)
+    panel = diagnoser.model.panel
+    before = explain.maps(diagnoser, pixels, 0)
+    panel.members[-1].weights = panel.members[-1].weights.roll(1, 1) * 5
+    after = explain.maps(diagnoser, pixels, 0)
+    assert all(np.array_equal(before.by_member[m], after.by_member[m]) for m in before.by_member)
+    assert np.corrcoef(before.whole.ravel(), after.whole.ravel())[0, 1] < 0.8
+
+    panel.stack.weights = torch.eye(8)[3] * 5
+    panel.stack.mixing = panel.members[3].own_stack.mixing
+    alone = explain.maps(diagnoser, pixels, 0)
+    assert np.corrcoef(alone.whole.ravel(), alone.by_member[3].ravel())[0, 1] > 0.95
+
+
 def test_the_starter_model_on_real_images(real):
     diagnoser = Diagnoser(models.load(None))
     photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:40]
@@ -112,7 +127,7 @@ def test_eight_at_once_each_get_their_own_answer_and_maps(diagnoser, study):
     def diagnose(row):
         answer = diagnoser.answer(inputs.from_uploads([("x", study.read(row))]))[0]
         return np.r_[
-            answer.probabilities, explain.maps(diagnoser, network_input(study.read(row), 224), 1).combined.ravel()
+            answer.probabilities, explain.maps(diagnoser, network_input(study.read(row), 224), 1).whole.ravel()
         ]
 
     with ThreadPoolExecutor(8) as pool:
@@ -142,10 +157,10 @@ def test_damaged_or_doctored_model_files_are_refused(run):
     cases = [
         (data[:middle], "damaged"),
         (data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :], "damaged"),
-        (doctored('"Rule"', '"os.system"'), "damaged"),
+        (doctored('"rule",', '"os.system",'), "damaged"),
         (doctored('"width": 192', '"width": 191'), "damaged"),
         (doctored("resnet18.a1_in1k", "hf-hub:someone/model"), "not the name"),
-        (doctored(json.dumps({"format": 1})[1:-1], '"format": 9'), "Update SEPL"),
+        (doctored(json.dumps({"format": files.FORMAT})[1:-1], '"format": 9'), "Update SEPL"),
     ]
     for bad, reason in cases:
         with pytest.raises(SeplError, match=reason):

@@ -57,7 +57,7 @@ def test_redirects_and_retries_end_in_a_whole_file(serve, tmp_path):
 
 @pytest.mark.parametrize("act", [403, 503, "short", "wrong"])
 def test_failure_gives_manual_steps_and_no_half_file(serve, tmp_path, act):
-    with pytest.raises(SeplError, match=r"by reviewer, save http://127\.0\.0\.1"):
+    with pytest.raises(SeplError, match=r"by hand, save http://127\.0\.0\.1"):
         download.download(serve(act), tmp_path / "to")
     assert not list((tmp_path / "to").iterdir())
 

@@ -32,6 +32,7 @@ def test_the_fast_runtimes_agree_with_plain_torch_in_every_part_of_every_layer(n
 
 
 @pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
+@pytest.mark.slow
 def test_openvinos_telemetry_is_never_loaded():
     script = (
         "import sys; from sepl_core.features import encoder, runtime\n"

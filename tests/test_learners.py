@@ -162,6 +162,6 @@ def test_a_resumed_run_equals_an_unbroken_one_and_keeps_its_best_check(tmp_path,
 
 def test_augmentation_mirrors_only_when_allowed():
     torch.manual_seed(0)
-    ramp = torch.linspace(40, 200, 32)[None, None, :, None].expand(64, 32, 32, 3)
+    ramp = torch.linspace(40, 200, 32)[None, None, :, None].expand(64, 32, 32, 3).to(torch.uint8)
     kept, mixed = ((out[:, :, -1] > out[:, :, 0]).float().mean() for out in (augment(ramp, False), augment(ramp, True)))
     assert kept == 1 and 0.3 < mixed < 0.7

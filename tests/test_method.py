@@ -1,71 +1,55 @@
-"""The mathematics, on made-up features whose truth is known."""
+"""The mathematics of both methods."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
 from sepl_core import Settings
 from sepl_core.data import splits
-from sepl_core.features.pooling import Layer
-from sepl_core.method import metrics, neighbours
-from sepl_core.method.common import siblings
-from sepl_core.method.common.rule import fit_rule
-from sepl_core.method.common.sample import Reference, Sample
-from sepl_core.method.common.stack import Evidence
-from sepl_core.method.model import split
+from sepl_core.method import neighbours
+from sepl_core.method.common.outcome import OutOfFold
+from sepl_core.method.common.rule import Aims, Cases, fit_rule
+from sepl_core.method.common.sample import Reference, folds_by_domain
+from sepl_core.method.learning_curve import learning_curve
 from sepl_core.method.paper import steps as paper
-from sepl_core.method.standard import steps as standard
-from sepl_core.method.standard.ridge import Ridge, rbf
-
-
-def made_up(count=1200, classes=4, flip=0.25, seed=0, signal=(0, 0.25, 0.55)):
-    """A sample, and the true classes of twice as many rows: the second half is for testing."""
-    rng = np.random.default_rng(seed)
-    truth = rng.permutation(np.arange(2 * count) % classes)
-    features = np.hstack([s * rng.normal(size=(classes, 24))[truth] + rng.normal(size=(2 * count, 24)) for s in signal])
-    layers = [Layer(f"Layer {n}", 24, 24, n / len(signal)) for n in range(1, len(signal) + 1)]
-    rows = np.arange(count)
-    labels = splits.flip(truth[:count], flip, classes, rng)
-    return Sample(
-        features.astype(np.float16), layers, rows, labels, classes, rows, rows % 3, np.full(count, -1), features[:0]
-    ), truth
-
-
-def fit(sample):
-    return standard.train(sample, 0, lambda done, total: None)
-
-
-def predict(result, sample):
-    return result.panel.predict(split(sample.features[len(sample.rows) :], sample.layers))[0].numpy()
+from sepl_core.method.paper.mixmatch import UNLABELLED_WEIGHT, mixmatch_loss
+from sepl_core.method.standard.camera import choose_camera_weight
+from sepl_core.method.standard.projection import Subspace
+from sepl_core.method.standard.ridge import Ridge, kernel
+from sepl_core.reporting.verdict import doubling_gain
+from sepl_core.scoring.calibration import calibration
+from tests.made_up import WIDTH, calibration_of, fit, made_up, p_wrong, predict
 
 
 @pytest.mark.parametrize("group_size", [1, 3, 40])
 def test_closed_form_folds_equal_refitting(group_size):
     torch.manual_seed(0)
-    points = torch.randn(120, 5) / 2
+    points = torch.nn.functional.normalize(torch.randn(120, 8))
     targets = torch.randn(120, 2)
+    importance = torch.rand(120) + 0.5
     groups = np.arange(120) // group_size
     landmarks = points[::6] + 0.01
     inside = torch.from_numpy(groups == 1)
-    weights, bias = Ridge(points[~inside], landmarks, 0.5).solve(targets[~inside])
-    closed_form = Ridge(points, landmarks, 0.5).leave_out(groups)(targets)
-    assert closed_form[inside] == pytest.approx(rbf(points[inside], landmarks) @ weights + bias, abs=0.01)
+    weights, bias = Ridge(points[~inside], landmarks, 0.5, importance[~inside]).solve(targets[~inside])
+    closed_form = Ridge(points, landmarks, 0.5, importance).leave_out(groups)(targets)
+    assert closed_form[inside] == pytest.approx(kernel(points[inside], landmarks) @ weights + bias, abs=0.01)
 
 
-@pytest.mark.parametrize("flip", [0, 0.1, 0.25, 0.5])
-def test_the_noise_rate_is_found_and_probabilities_stay_calibrated(flip):
-    sample, truth = made_up(count := 3000 if flip == 0.5 else 1200, flip=flip)
-    result = fit(sample)
-    p_wrong = metrics.p_wrong(result.posterior.numpy(), sample.labels)
+@pytest.mark.parametrize(("count", "flip"), [(800, 0), (800, 0.1), (800, 0.25), (1500, 0.5)])
+def test_the_noise_rate_is_found_and_probabilities_stay_calibrated(count, flip):
+    sample, truth = made_up(count, flip=flip)
+    outcome = fit(sample)
     wrong = sample.labels != truth[:count]
-    assert p_wrong.mean() == pytest.approx(flip, abs=0.04)
-    assert metrics.reliability(p_wrong, wrong)["error"] < 0.05
-    assert metrics.calibration(predict(result, sample), truth[count:])["error"] < 0.06
-    assert result.influence[0] < 0.1
-    assert not flip or average_precision_score(wrong, p_wrong) > 0.85
+    suspicion = p_wrong(outcome, sample)
+    assert suspicion.mean() == pytest.approx(flip, abs=0.04)
+    assert outcome.check.interval[0] <= flip <= outcome.check.interval[1] < 0.05 + 1.7 * flip
+    assert calibration(suspicion, wrong).error < 0.05
+    assert calibration_of(predict(outcome, sample), truth[count:]).error < 0.06
+    assert outcome.influence[0] < 0.1
+    assert not flip or average_precision_score(wrong, suspicion) > 0.85
 
 
 def test_labels_that_mean_nothing_cannot_be_predicted_out_of_fold():
@@ -76,96 +60,172 @@ def test_labels_that_mean_nothing_cannot_be_predicted_out_of_fold():
         labels=np.tile(sample.labels[:200], 2),
         groups=np.arange(400) % 200,
     )
-    assert (fit(twins).out_of_fold.argmax(1).numpy() == twins.labels).mean() < 0.38
+    assert (fit(twins).out_of_fold.by_group.argmax(1) == twins.labels).mean() < 0.38
 
 
-@pytest.mark.parametrize(("count", "classes"), [(40, 2), (650, 65), (12, 5)])
-def test_small_studies_and_many_classes(count, classes):
+@pytest.mark.parametrize(("count", "classes", "least"), [(40, 2, 0.8), (390, 65, 0.7), (12, 5, 0.4)])
+def test_small_studies_and_many_classes(count, classes, least):
     sample, truth = made_up(count, classes, 0.1, signal=(1, 1, 1.5))
-    for result in (fit(sample), paper.train(sample, Settings("paper", rounds=1), lambda done, total: None)):
-        assert result.posterior.isfinite().all()
-        assert (predict(result, sample).argmax(1) == truth[count:]).mean() > (0.8 if count > 12 else 0.3)
+    for outcome in (fit(sample), paper.train(sample, Settings("paper", rounds=1), lambda done, total: None)):
+        assert outcome.check.posterior.isfinite().all()
+        assert (predict(outcome, sample).argmax(1) == truth[count:]).mean() > least
 
 
-def test_confirmed_labels_are_certain():
-    sample, truth = made_up(400)
-    sample.confirmed[:100] = truth[:100]
-    assert fit(sample).posterior[np.arange(100), truth[:100]] == pytest.approx(1)
+def test_reviewed_labels_are_certain():
+    sample, truth = made_up(200)
+    sample.reviewed[:100] = truth[:100]
+    assert fit(sample).check.suspicion[np.arange(100), truth[:100]] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("unseen", [0, 300])
+@pytest.mark.parametrize("unseen", [0, 200])
 def test_a_network_that_memorised_wrong_labels_stays_honest(unseen):
-    sample, truth = made_up()
-    honest = fit(sample)
-    features = sample.features.copy()
+    sample, truth = made_up(count := 700)
     # The last layer shows the given label of each image it trained on, and a poor guess for any other.
     shown = splits.flip(truth, 0.35, 4, np.random.default_rng(1))
-    shown[unseen:1200] = sample.labels[unseen:]
-    features[:, -24:] += 3 * np.repeat(np.eye(4), 6, axis=1)[shown]
+    shown[unseen:count] = sample.labels[unseen:]
+    features = sample.features.copy()
+    features[:, -WIDTH:] += 3 * np.repeat(np.eye(4), 6, axis=1)[shown]
     memorised = replace(sample, features=features)
-    wrong = sample.labels != truth[:1200]
 
-    def judged(result):
-        probabilities = predict(result, memorised)
-        excess = probabilities.max(1).mean() - (probabilities.argmax(1) == truth[1200:]).mean()
-        return roc_auc_score(wrong, metrics.p_wrong(result.posterior.numpy(), sample.labels)), excess
+    def judged(outcome):
+        auroc = roc_auc_score(sample.labels != truth[:count], p_wrong(outcome, sample))
+        return auroc, calibration_of(predict(outcome, memorised), truth[count:]).excess
 
     naive = judged(fit(memorised))
-    guarded = judged(
-        fit(
-            replace(
-                memorised,
-                reference=Reference(honest.out_of_fold, honest.posterior, honest.flips, np.arange(1200) < unseen),
-            )
-        )
-    )
+    guarded = judged(fit(replace(memorised, reference=Reference(fit(sample).check, np.arange(count) < unseen))))
     assert guarded[0] > 0.95 > naive[0]
     assert guarded[1] < 0.06 and naive[1] > 0.15
 
 
-@pytest.mark.parametrize("copied", [False, True])
-def test_a_lesions_labels_vouch_for_each_other_only_if_given_separately(copied):
-    rng = np.random.default_rng(0)
-    flips = torch.tensor([[0.8, 0.2], [0.2, 0.8]])
-    truth = np.repeat(rng.integers(2, size=10_000), 2)
-    labels = np.repeat(splits.flip(truth[::2], 0.2, 2, rng), 2) if copied else splits.flip(truth, 0.2, 2, rng)
-    logits = torch.from_numpy(np.repeat(np.eye(2)[truth[::2]] + rng.normal(size=(10_000, 2)), 2, axis=0)).float()
-    posterior = siblings.posterior(
-        logits, Evidence(torch.from_numpy(labels), torch.ones(20_000, 2)), flips, np.arange(20_000) // 2
-    )
-    agreeing = np.repeat(labels[::2] == labels[1::2], 2)
-    assert metrics.p_wrong(posterior.numpy(), labels)[agreeing].mean() == pytest.approx(
-        (labels != truth)[agreeing].mean(), abs=0.025
-    )
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_rule_keeps_its_promises_under_noisy_labels(seed):
-    rng = np.random.default_rng(seed)
+def noisy_answers(count, rng, flip=0.25, gap=2):
+    """Calibrated probabilities, the truth, and what labels with flips say of the truth."""
     shares = np.array([0.7, 0.2, 0.07, 0.03])
-    truth = rng.choice(4, 30_000, p=shares)
-    odds = shares * np.exp(2 * (2 * np.eye(4)[truth] + rng.normal(size=(30_000, 4))))
+    truth = rng.choice(4, count, p=shares)
+    odds = shares * np.exp(gap * (gap * np.eye(4)[truth] + rng.normal(size=(count, 4))))
     probabilities = odds / odds.sum(1, keepdims=True)
-    joint = probabilities * np.where(np.eye(4), 0.75, 0.25 / 3)[splits.flip(truth, 0.25, 4, rng)]
-    serious = np.array([False, False, True, True])
-    verdict = fit_rule(probabilities, joint / joint.sum(1, keepdims=True), serious, fair=True)(probabilities)
-    assert all(0.87 < verdict.plausible[truth == c, c].mean() < 0.97 for c in range(4))
-    assert verdict.attention[serious[truth]].mean() == pytest.approx(0.95, abs=0.02)
-    assert (
-        metrics.balanced_accuracy(truth, verdict.named)
-        > metrics.balanced_accuracy(truth, probabilities.argmax(1)) + 0.04
-    )
-    for choice in (verdict.named, probabilities.argmax(1)):
-        assert verdict.plausible[np.arange(30_000), choice].all()
-    assert verdict.attention[verdict.plausible[:, serious].any(1)].all()
+    joint = probabilities * np.where(np.eye(4), 1 - flip, flip / 3)[splits.flip(truth, flip, 4, rng)]
+    return probabilities, truth, joint / joint.sum(1, keepdims=True)
 
 
-def test_intervals_widen_when_images_come_in_groups():
-    right = np.repeat(np.random.default_rng(0).random(50) < 0.7, 10).astype(int)
-    apart, grouped = (
-        metrics.with_intervals(np.ones(500, int), right, np.arange(500) // size)["accuracy"] for size in (1, 10)
+SERIOUS = np.array([False, False, True, True])
+
+
+@pytest.mark.parametrize(("seed", "aim"), [(0, 0.95), (1, 0.95), (2, 0.99)])
+def test_the_rule_keeps_its_promises_on_new_images(seed, aim):
+    rng = np.random.default_rng(seed)
+    fitted_on, _, posterior = noisy_answers(30_000, rng)
+    rule = fit_rule(
+        OutOfFold(fitted_on, None), Cases(posterior, np.arange(30_000), np.zeros(30_000)), Aims(SERIOUS, aim, fair=True)
     )
-    assert grouped[2] - grouped[1] > 2.5 * (apart[2] - apart[1])
+    probabilities, truth, _ = noisy_answers(30_000, rng)
+    predictions = rule(probabilities)
+    assert all(0.87 < predictions.plausible[truth == c, c].mean() < 0.97 for c in range(4))
+    assert predictions.attention[SERIOUS[truth]].mean() == pytest.approx(aim, abs=0.4 * (1 - aim))
+    likeliest = probabilities.argmax(1)
+    assert balanced_accuracy_score(truth, predictions.named) > balanced_accuracy_score(truth, likeliest) + 0.04
+    for choice in (predictions.named, likeliest):
+        assert predictions.plausible[np.arange(30_000), choice].all()
+    assert predictions.attention[predictions.plausible[:, SERIOUS].any(1)].all()
+
+
+@pytest.mark.parametrize("count", [60, 150, 400])
+def test_even_an_unlucky_small_study_flags_nearly_all_serious_cases(count):
+    rng = np.random.default_rng(count)
+    new, truth, _ = noisy_answers(20_000, rng)
+    reached = []
+    for _ in range(40):
+        probabilities, _, posterior = noisy_answers(count, rng, flip=0)
+        rule = fit_rule(
+            OutOfFold(probabilities, None),
+            Cases(posterior, np.arange(count), np.zeros(count)),
+            Aims(SERIOUS, 0.95, fair=True),
+        )
+        reached.append(rule(new).attention[SERIOUS[truth]].mean())
+    assert np.mean(reached) > 0.95 and min(reached) > 0.88
+
+
+def test_the_flag_meets_its_aim_in_the_hardest_held_out_domain():
+    rng = np.random.default_rng(0)
+    at_home, truth, posterior = noisy_answers(30_000, rng, flip=0)
+    domains = np.arange(30_000) % 3
+    abroad = at_home * np.where((domains == 0)[:, None] & SERIOUS, 0.1, 1)
+    abroad /= abroad.sum(1, keepdims=True)
+    rule = fit_rule(OutOfFold(at_home, abroad), Cases(posterior, np.arange(30_000), domains), Aims(SERIOUS, 0.95, True))
+    assert rule(abroad).attention[SERIOUS[truth] & (domains == 0)].mean() == pytest.approx(0.95, abs=0.005)
+
+
+def test_held_out_domains_make_a_model_honest_about_the_next_one():
+    sample, truth = made_up(count := 900, flip=0)
+    domains = np.r_[np.arange(count) % 3, np.full(2000, 3)]
+    # Each domain has a look of its own for each class, which is of no use anywhere else.
+    looks = np.random.default_rng(1).normal(0, 0.55, (4, 4, sample.features.shape[1]))
+    sample.features[:] = (
+        0.8 * sample.features + looks[domains, truth] + np.random.default_rng(2).normal(size=sample.features.shape)
+    )
+    blind, aware = (fit(replace(sample, domains=names)) for names in (sample.domains, domains[:count].astype(str)))
+    excess = [calibration_of(predict(outcome, sample), truth[count:]).excess for outcome in (blind, aware)]
+    assert excess[0] > 0.1 and excess[1] < excess[0] - 0.08
+    assert blind.out_of_fold.by_domain is None and aware.out_of_fold.by_domain is not None
+
+
+def test_domain_folds_need_three_real_domains_and_keep_groups_whole():
+    domains = np.repeat(["a", "b", "c", "", "d"], [20, 20, 20, 20, 2])
+    groups = np.arange(82)
+    groups[25] = 0
+    folds = folds_by_domain(domains, groups)
+    assert folds[25] == folds[0] != folds[24] and set(folds[60:80]) == {-1}
+    assert folds_by_domain(domains[20:], groups[20:]) is None
+
+
+@pytest.mark.parametrize(("cameras_change", "damped"), [("evidence", False), ("nothing useful", True)])
+def test_what_a_camera_changes_is_damped_unless_it_is_evidence(cameras_change, damped):
+    sample, _ = made_up(600, flip=0, signal=(0, 0, 0))
+    sample.features[:600, -2] += 3 * (sample.labels % 2)
+    moves = np.zeros((100, sample.features.shape[1]), np.float32)
+    moves[:, -2 if cameras_change == "evidence" else 0] = np.random.default_rng(0).normal(0, 3, 100)
+    sample = replace(sample, domains=(np.arange(600) % 3).astype(str), camera_moves=moves)
+    rng = np.random.default_rng(0)
+    assert (choose_camera_weight(sample, [Subspace(sample, index, rng) for index in range(3)], rng) > 0) == damped
+
+
+def test_the_learning_curve_foresees_what_twice_the_cases_bring():
+    def curve(count, signal):
+        sample, _ = made_up(count, flip=0, signal=(signal,) * 6, tested=0)
+        points = sample.features.astype(np.float32) / 12
+        return [
+            accuracy for _, accuracy in learning_curve(points, sample.labels, sample.groups, np.random.default_rng(0))
+        ]
+
+    half = curve(200, 0.16)
+    whole = curve(400, 0.16)
+    assert 0.02 < doubling_gain(half) == pytest.approx(whole[-1] - half[-1], abs=0.05)
+    assert doubling_gain(curve(400, 1)) < 0.01
+
+
+def test_mixmatch_uses_cross_entropy_for_labels_and_squared_error_for_guesses():
+    features = torch.tensor([[2.0, 0.0]]).repeat(6, 1)
+    targets = torch.tensor([[0.0, 1.0]]).repeat(6, 1)
+    chance = torch.tensor(2.0).sigmoid()
+
+    def loss(unlabelled):
+        mask = torch.arange(6) < unlabelled
+        return float(mixmatch_loss(lambda x: x[:, None], features, targets, mask, np.random.default_rng(0)))
+
+    assert loss(0) == pytest.approx(float(-(1 - chance).log()))
+    assert loss(6) == pytest.approx(float(UNLABELLED_WEIGHT * chance**2))
+    assert loss(3) == pytest.approx((loss(0) + loss(6)) / 2)
+
+
+def test_mixmatch_blends_features_and_targets_alike_and_mostly_keeps_the_image():
+    seen = []
+    identity = torch.eye(8)
+
+    def probes(blended):
+        seen.append(blended)
+        return (blended[:, None] + 1e-9).log()
+
+    loss = mixmatch_loss(probes, identity, identity, torch.ones(8, dtype=torch.bool), np.random.default_rng(0))
+    assert float(loss) == pytest.approx(0, abs=1e-6) and 0.5 <= seen[0].diagonal().min() < 1
 
 
 def test_cells_find_planted_neighbours(monkeypatch):

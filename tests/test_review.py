@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from sepl_core import Settings, compare, import_study, spreadsheet, suspects, train
+from sepl_core import Settings, import_study, spreadsheet, suspects, train
 from sepl_core.data.decode import decode
+from sepl_core.reporting.compare import compare
 from sepl_core.review import export, state
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.suspects import findings_table
@@ -93,6 +94,7 @@ def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklis
     acting(worklist).label(rows, study.table["drawn_as"][rows].tolist())
     acting(worklist).mark([rows_in(worklist)[0]], "exclude")
     after = tally(worklist, worklist.review_state())
+    assert after.limits[0] <= after.remaining <= after.limits[1] < before.limits[1]
     assert (
         after.errors == (study.table["drawn_as"] != study.table["label"])[rows].sum()
         and after.remaining < before.remaining / 2
@@ -105,8 +107,11 @@ def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklis
     reviewed = table.loc[study.images["image_id"][rows]]
     assert len(table) == 134 and reviewed["p_wrong"].max() < 1e-6
     assert reviewed["label"].tolist() == study.table["drawn_as"][rows].tolist()
-    count, figures = compare.before_and_after(run, retrained)
-    assert count == 45 and figures[0]["accuracy"] == run.record.results[0]["accuracy"]
+    comparison = compare([run, retrained], held_out=True)
+    assert [entry.accuracy for entry in comparison.entries] == [
+        one.record.results[0].accuracy for one in (run, retrained)
+    ]
+    assert comparison.images == 45 and not np.array_equal(run.scores.probabilities, retrained.scores.probabilities)
 
 
 def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
@@ -114,7 +119,7 @@ def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
     worklist = Worklist(flipped, study)
     rows = np.flatnonzero(worklist.labels != study.images["label"]).tolist()
     acting(worklist).label(rows, worklist.labels[rows].tolist())
-    assert len(rows) == 54 == (assemble(study, flipped.settings).confirmed >= 0).sum()
+    assert len(rows) == 54 == (assemble(study, flipped.settings).reviewed >= 0).sum()
     assert export.corrected_table(study)["label"].equals(study.table["label"])
 
 

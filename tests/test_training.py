@@ -1,4 +1,6 @@
+import io
 import shutil
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -8,20 +10,12 @@ import timm
 from safetensors.torch import save_file
 
 from sepl_core import SeplError, Settings, import_study, predict, suspects, train
+from sepl_core.diagnose import models
 from sepl_core.features.encoder import Encoder
+from sepl_core.settings import CONVNEXT, PRESETS
 from sepl_core.training.dataset import assemble
-from sepl_core.workspace import studies
-from tests.conftest import TINY, write_pictures
-
-HELD_OUT = Settings(backbone=TINY, hold_out="North site")
-
-
-def edited(demo_table, tmp_path, change):
-    table = pd.read_csv(demo_table, dtype=str)
-    change(table.assign(image=[str(demo_table.parent / name) for name in table["image"]])).to_csv(
-        tmp_path / "t.csv", index=False
-    )
-    return import_study(tmp_path / "t.csv", "edited")
+from sepl_core.workspace import model_file, studies
+from tests.conftest import HELD_OUT, TINY, edited, write_pictures
 
 
 def test_the_demos_wrong_labels_come_first(study, run):
@@ -36,18 +30,40 @@ def test_the_demos_wrong_labels_come_first(study, run):
         and table.groupby("entropy_flag")["entropy"].min()[True]
         >= table.groupby("entropy_flag")["entropy"].max()[False]
     )
-    assert run.record.results[0]["accuracy"][0] > 0.55
+    assert run.record.results[0].accuracy.plain.value > 0.55
 
 
-def test_held_out_labels_change_nothing_and_the_cache_spares_the_network(run, demo_table, tmp_path, monkeypatch):
+def test_the_cache_spares_the_network(study, run, monkeypatch):
     monkeypatch.setattr(Encoder, "run", lambda *_: pytest.fail("the network ran"))
-    other = edited(
-        demo_table, tmp_path, lambda t: t.assign(label=t["label"].where(t["domain"] != "North site", "Red spot"))
-    )
-    again = train(other, "again", HELD_OUT)
-    assert np.array_equal(again.scores.probabilities, run.scores.probabilities)
-    assert np.array_equal(again.scores.posterior, run.scores.posterior)
+    again = train(study, "again", HELD_OUT)
     assert again.record.fingerprint == run.record.fingerprint and "torch" in run.record.versions
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, {"preset": "best"}, {"preset": "paper", "rounds": 1}, {"learner": "erm", "steps": 5}], ids=str
+)
+def test_held_out_labels_change_no_model_threshold_or_suspect(study, demo_table, tmp_path, monkeypatch, changes):
+    monkeypatch.setitem(PRESETS, "best", (TINY, CONVNEXT))
+    settings = replace(HELD_OUT, **changes)
+    rng = np.random.default_rng(0)
+    trained = []
+    for name in ("first", "second"):
+        relabelled = rng.choice(study.info.classes, 180)
+
+        def change(table, relabelled=relabelled):
+            return table.assign(label=table["label"].where(table["domain"] != "North site", relabelled))[::4]
+
+        trained.append(train(edited(demo_table, tmp_path, change), name, settings))
+    first, second = (replace(models.load(run), card={}) for run in trained)
+    assert trained[0].record.results[0].confusion != trained[1].record.results[0].confusion
+    assert contents(model_file.dumps(first)) == contents(model_file.dumps(second))
+    assert suspects(trained[0]).equals(suspects(trained[1]))
+    assert len(first.layers) == {"best": 12}.get(settings.preset, 6) + bool(settings.learner)
+
+
+def contents(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return [archive.read(name) for name in archive.namelist()]
 
 
 def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
@@ -73,7 +89,7 @@ def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_p
         return table[~table["domain"].isin(["East site"])]
 
     run = train(edited(demo_table, tmp_path, change), "odd", Settings(backbone=TINY, each_domain=True))
-    assert [result["domain"] for result in run.record.results] == [
+    assert [result.domain for result in run.record.results] == [
         "",
         "North site",
         "Outpost",
@@ -97,18 +113,18 @@ def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_p
 )
 def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, changes):
     run = train(study, "other", replace(HELD_OUT, **changes))
-    rows = np.flatnonzero(run.scores.tested)[:12]
+    rows = run.scores.answers.rows[:12]
     table = predict([demo_table.parent / f"{name}.jpg" for name in run.scores.image_ids[rows]], run)
     assert np.abs(table.filter(like="p_").to_numpy() - run.scores.probabilities[rows]).mean() < 0.03
-    assert run.record.results[0]["accuracy"][0] > 0.4
+    assert run.record.results[0].accuracy.plain.value > 0.4
     assert (
-        ("alone" in run.record.results[0])
+        (run.record.results[0].alone is not None)
         == ("learner" in changes)
-        == any(m["name"] == "Own head" for m in run.record.members)
+        == any(m.name == "Own head" for m in run.record.members)
     )
     if "flip" in changes:
-        assert set(run.record.diagnostics["steps"][0]) == {"step", "validation", "source", "held_out", "flipped"}
-        assert np.array_equal(run.scores.truth[rows], assemble(study, Settings()).given[rows])
+        assert set(run.record.diagnostics.steps[0]) == {"step", "validation", "source", "held_out", "flipped"}
+        assert np.array_equal(run.scores.revised[rows], assemble(study, Settings()).given[rows])
 
 
 def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_path):
@@ -116,7 +132,7 @@ def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_pa
     tuned = train(small, "whole", Settings(backbone=TINY, learner="coral", depth="whole", steps=2))
     frozen = train(small, "frozen", Settings(backbone=TINY))
     assert np.array_equal(tuned.scores.posterior, frozen.scores.posterior)
-    assert tuned.record.results[0]["images"] < frozen.record.results[0]["images"] == 30
+    assert tuned.record.results == [] and frozen.record.results[0].images == 30
 
     save_file(timm.create_model(TINY, pretrained=True, num_classes=4).state_dict(), tmp_path / "own.safetensors")
     own = train(small, "own", Settings(backbone="torchvision:resnet18", checkpoint=str(tmp_path / "own.safetensors")))

@@ -7,7 +7,7 @@ from typing import NoReturn
 import sepl_core
 from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS
 
-PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise")
+PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise", "small")
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,6 +43,8 @@ def parser() -> Parser:
     )
     importing.add_argument("--readers", nargs="+", metavar="COLUMN", help="merge these columns of labels")
     importing.add_argument("--serious", nargs="+", metavar="CLASS", help="classes that need attention")
+    importing.add_argument("--confirmed", metavar="COLUMN", help='how each label was confirmed; "" for none')
+    importing.add_argument("--trusted", nargs="*", metavar="VALUE", help="its values that prove a label")
     importing.add_argument("--add", action="store_true", help="add the images to an existing study")
 
     setup = command("setup", "Make the paper's skin or organ study from an imported one.", "study")
@@ -61,12 +63,14 @@ def parser() -> Parser:
     train.add_argument(
         "--flip", type=float, metavar="SHARE", help="for experiments: flip this share of training labels"
     )
+    train.add_argument("--sensitivity", type=float, metavar="SHARE", help="of serious cases to flag (default: 0.95)")
     train.add_argument("--seed", type=int)
     train.add_argument("--learner", choices=LEARNERS, help="fine-tune the backbone first")
     train.add_argument("--checkpoint", metavar="FILE", help="your own weights, for the architecture in --backbone")
     _method_options(train)
 
     command("suspects", "List a run's training images, likeliest wrong label first.", "run", "FILE.csv")
+    command("answers", "List the answers that a run's results were scored on.", "run", "FILE.csv")
     command("findings", "List likely wrong labels, duplicates and other findings.", "run", "FILE.csv")
     predict = command("predict", "Diagnose the images in files, folders and zips.", out="FILE.csv")
     predict.add_argument("paths", nargs="+", type=Path, metavar="PATH")
@@ -113,12 +117,13 @@ def _method_options(command: Parser) -> None:
 
 def _benchmark_options(command: Parser) -> None:
     command.add_argument("protocol", choices=PROTOCOLS)
-    command.add_argument("--data", type=Path, required=True, metavar="PATH")
+    command.add_argument("--data", type=Path, nargs="+", required=True, metavar="PATH", help="several for small")
     command.add_argument("--json", type=Path, metavar="FILE")
     command.add_argument("--suite", choices=["main", "ablation", "sensitivity", "review"], default="main")
     command.add_argument("--preset", dest="presets", nargs="+", choices=PRESETS)
     command.add_argument("--learner", dest="learners", nargs="+", choices=["none", "all", *LEARNERS], default=["none"])
-    command.add_argument("--seeds", type=int, default=3, metavar="N", help="how many (default: 3)")
+    command.add_argument("--seeds", type=int, metavar="N", help="how many (default: 3, and 10 draws for small)")
+    command.add_argument("--sizes", nargs="+", type=int, metavar="N", help="for small: images in a study")
     command.add_argument("--flip", dest="flips", nargs="+", type=float, default=[], metavar="SHARE")
     command.add_argument("--look-alike", action="store_true", help="flip between mel and nv, and bkl and mel")
     command.add_argument("--search", type=int, default=1, metavar="N", help="settings to try for each fine-tune")

@@ -1,24 +1,24 @@
 """One function for each command. What loads torch is imported inside the commands that need it."""
 
-import json
 import sys
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from sepl_core import compare, wording
+from sepl_core import wording
 from sepl_core.cli.terminal import Bars, check_out, say, write
 from sepl_core.data import download
 from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.study import import_study
+from sepl_core.reporting import tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import export, suspects
-from sepl_core.settings import LEARNERS, Settings
+from sepl_core.settings import Settings
 from sepl_core.wording import counted
 from sepl_core.workspace import decisions, files, runs, studies
-from sepl_core.workspace.runs import Record
+from sepl_core.workspace.records import Record
 from sepl_core.workspace.studies import Study
 
 SHOWN_PROBLEMS = 20
@@ -40,6 +40,8 @@ def import_command(options: Namespace) -> None:
         roles=roles,
         cuts=options.cuts,
         serious=options.serious,
+        confirmed=options.confirmed,
+        trusted=options.trusted,
         add=options.add,
         progress=Bars(),
     )
@@ -73,17 +75,27 @@ def train_command(options: Namespace) -> None:
 
 
 def suspects_command(options: Namespace) -> None:
-    write(options.out, suspects.suspects(options.run))
+    run = runs.find(options.run)
+    _warn_if_outdated(run.record)
+    write(options.out, suspects.suspects(run))
+
+
+def answers_command(options: Namespace) -> None:
+    write(options.out, tables.scored_answers(runs.find(options.run)))
 
 
 def findings_command(options: Namespace) -> None:
-    write(options.out, suspects.findings_table(runs.find(options.run)))
+    run = runs.find(options.run)
+    _warn_if_outdated(run.record)
+    write(options.out, suspects.findings_table(run))
 
 
 def predict_command(options: Namespace) -> None:
     check_out(options.out)
     from sepl_core.diagnose.diagnoser import predict
 
+    if options.model:
+        _warn_if_outdated(runs.find(options.model).record)
     table = predict(options.paths, options.model, options.together, Bars())
     say(", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().items()))
     write(options.out, table)
@@ -121,10 +133,14 @@ def list_command(options: Namespace) -> None:
             f"{wording.size(files.size_on_disk(study.folder))}"
         )
     for run in runs.all_runs():
-        about = filter(
-            None, [run.settings.method_name, run.settings.experiment, wording.size(files.size_on_disk(run.folder))]
-        )
-        say(f"run    {run.record.name}: {', '.join(about)}")
+        size = wording.size(files.size_on_disk(run.folder))
+        about = [
+            run.settings.method_name,
+            run.settings.experiment,
+            size,
+            "should be trained again" * run.record.outdated,
+        ]
+        say(f"run    {run.record.name}: {', '.join(filter(None, about))}")
 
 
 def rename_command(options: Namespace) -> None:
@@ -152,34 +168,9 @@ def build_starter_command(options: Namespace) -> None:
 
 
 def benchmark_command(options: Namespace) -> None:
-    from sepl_core.experiments import report, sweep
+    from sepl_core.cli import benchmark
 
-    if options.json:
-        check_out(options.json)
-    if options.seeds < 1 or options.search < 1:
-        raise SeplError("--seeds and --search must be at least 1.")
-    learners = [None if name == "none" else name for name in options.learners if name != "all"]
-    learners += [name for name in LEARNERS if "all" in options.learners and name not in learners]
-    presets = options.presets or ["paper" if options.suite == "sensitivity" else "standard"]
-    plan = sweep.Sweep(
-        options.protocol,
-        options.data,
-        _settings(options),
-        options.suite,
-        presets,
-        learners,
-        range(options.seeds),
-        options.flips,
-        options.look_alike,
-        options.search,
-    )
-    rows = report.with_published(options.protocol, sweep.run(plan, options.scheduler, options.fresh, Bars()))
-    say(report.as_text(options.protocol, rows, options.seeds))
-    if options.json:
-        write(
-            options.json,
-            json.dumps({"protocol": options.protocol, "seeds": options.seeds, "rows": rows}, indent=1).encode(),
-        )
+    benchmark.run(options, _settings(options))
 
 
 def _settings(options: Namespace) -> Settings:
@@ -195,6 +186,11 @@ def _describe(study: Study) -> None:
         counts = images[column][images[column] != ""].value_counts().sort_index()
         say(f"{title}: {', '.join(f'{name} ({count:,})' for name, count in counts.items()) or 'none'}")
     say(f"Groups: {len(set(images['group']) - {''}):,}")
+    if not study.has_groups:
+        say(wording.NO_GROUPS)
+    if info.trusted:
+        proof = f'"{info.roles["confirmed"]}" is {wording.listed(info.trusted)}'
+        say(f"Trusted: {counted(int(study.trusted.sum()), 'label')}, where {proof}.")
     for note in info.notes + [f"Labels were merged from the readers {', '.join(info.readers)}."] * bool(info.readers):
         say(note)
     for row, image, reason, _ in study.left_out[:SHOWN_PROBLEMS].to_numpy():
@@ -204,14 +200,18 @@ def _describe(study: Study) -> None:
 
 
 def _report(record: Record) -> None:
-    flipped = (
-        f" An experiment: {record.settings['flip']:.0%} of training labels were flipped."
-        if record.settings["flip"]
-        else ""
-    )
-    say(f"{record.name}: trained in {record.seconds:.0f} s on {record.device}.{flipped}")
+    say(f"{record.name}: trained in {record.seconds:.0f} s on {record.device}.")
+    if flip := record.settings.flip:
+        say(f"An experiment: {flip:.0%} of training labels were flipped.")
+    for statement in verdict.verdict(record, next(iter(record.results), None)):
+        say(f"{statement.headline} {statement.detail}")
     for result in record.results:
-        figures = f"accuracy {wording.interval(result['accuracy'])}, balanced {wording.interval(result['balanced'])}"
-        say(f"{compare.result_title(result)} ({counted(result['images'], 'image')}): {figures}")
+        figures = f"accuracy {wording.rate(result.accuracy.plain)}, balanced {tables.balanced(result.accuracy)}"
+        say(f"{tables.title(result)}: {figures}")
     for note in record.notes:
         say(note)
+
+
+def _warn_if_outdated(record: Record) -> None:
+    if record.outdated:
+        say(verdict.OUTDATED)

@@ -36,19 +36,19 @@ class Roles:
 
 
 def is_known(header: str) -> bool:
-    return _plain(header) in _ALL_NAMES
+    return plain(header) in _ALL_NAMES
 
 
 def named(frame: pd.DataFrame, role: str) -> list[str]:
     """The columns whose header suggests this role, likeliest first."""
-    by_plain = {_plain(column): column for column in reversed(frame.columns)}
+    by_plain = {plain(column): column for column in reversed(frame.columns)}
     return [by_plain[name] for name in NAMES[role].split() if name in by_plain]
 
 
 def find(frame: pd.DataFrame, name: str) -> str:
     """The column that a user means by `name`, whatever its case and spacing."""
     for column in [name] if name in frame else frame.columns:
-        if _plain(column) == _plain(name):
+        if plain(column) == plain(name):
             return column
     raise SeplError(f'There is no column "{name}". The columns are: {", ".join(frame.columns[:30])}.')
 
@@ -113,7 +113,7 @@ def _one_hot(frame: pd.DataFrame) -> list[str]:
 
 def _readers(frame: pd.DataFrame, label: str) -> list[str]:
     """Columns headed like a reader whose cells are labels, not the readers' own names."""
-    candidates = [column for column in frame.columns if column != label and READER.search(_plain(column))]
+    candidates = [column for column in frame.columns if column != label and READER.search(plain(column))]
     if not candidates:
         return []
     first = label or candidates.pop(0)
@@ -128,7 +128,7 @@ def _values(cells: Iterable[str]) -> set[str]:
     return {cell.casefold() for cell in set(cells)} - MISSING
 
 
-def _plain(header: str) -> str:
+def plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
 
 

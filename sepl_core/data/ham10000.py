@@ -14,12 +14,6 @@ NAMES = {
     "vasc": "Vascular lesion",
 }
 SERIOUS = ("akiec", "bcc", "mel")
-CONFIRMATIONS = {
-    "histo": "pathology",
-    "follow_up": "follow-up",
-    "consensus": "expert consensus",
-    "confocal": "confocal microscopy",
-}
 ARCHIVE_WORDS = {
     "vascular": "vasc",
     "angioma": "vasc",

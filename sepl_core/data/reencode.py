@@ -6,7 +6,7 @@ from PIL import Image, ImageFilter
 from sepl_core.data.decode import decode, encode, square
 from sepl_core.seeds import rng_for
 
-RECIPE = "re-encoded 1"
+RECIPE = "re-encoded 2"
 FILTERS = (Image.Resampling.BILINEAR, Image.Resampling.BICUBIC, Image.Resampling.LANCZOS)
 
 
@@ -14,7 +14,8 @@ def reencode(data: bytes, side: int, key: str) -> np.ndarray:
     """Network input after one random change of compression, size, sharpness or grain, fixed by `key`."""
     rng = rng_for(RECIPE, key)
     image = decode(data, enough=2 * side)
-    if min(image.size) > side:
+    # Compressing or shrinking a thumbnail as it is would change what it shows.
+    if not side / 2 <= min(image.size) <= side:
         image = Image.fromarray(square(image, side))
     change = rng.choice(["compress", "shrink", "enlarge", "sharpen", "grain"], p=[0.3, 0.25, 0.2, 0.125, 0.125])
     if change in ("shrink", "enlarge"):

@@ -17,8 +17,9 @@ from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import SIDE
 from sepl_core.method.model import Backbone, Model
 from sepl_core.progress import Progress, silent
-from sepl_core.workspace import runs
-from sepl_core.workspace.runs import Record, Run
+from sepl_core.wording import UNFAMILIAR
+from sepl_core.workspace import records, runs
+from sepl_core.workspace.runs import Run
 
 CHUNK = 256
 
@@ -46,7 +47,7 @@ class Answer:
 class Diagnoser:
     def __init__(self, model: Model, progress: Progress = silent) -> None:
         self.model = model
-        self.record = Record(**model.card)
+        self.record = records.from_json(model.card)
         self.names = [self.record.class_name(label) for label in model.classes]
         self.encoders = [_encoder(backbone, progress) for backbone in model.backbones]
 
@@ -120,7 +121,7 @@ class Diagnoser:
 
     def _judge(self, name: str, probabilities: np.ndarray, votes: np.ndarray, familiar: bool) -> Answer:
         if not familiar:
-            return Answer(name, "unfamiliar", "Unlike the images that the model learnt from.", probabilities, votes)
+            return Answer(name, "unfamiliar", UNFAMILIAR, probabilities, votes)
         named, plausible, concern, attention = (part[0] for part in self.model.rule(probabilities[None]))
         likeliest = [int(index) for index in np.argsort(-probabilities) if plausible[index]]
         return Answer(name, "ok", "", probabilities, votes, int(named), likeliest, float(concern), bool(attention))

@@ -1,4 +1,4 @@
-"""Where each layer looks: Grad-CAM through that layer's own probe."""
+"""Where the model looks: Grad-CAM through the whole answer, and through each layer's own probe."""
 
 from typing import NamedTuple
 
@@ -13,12 +13,14 @@ from sepl_core.features.pooling import SIDE, Activation, pool
 from sepl_core.method.common.outcome import Panel
 
 BLUR = 0.025
+"""Of the side. A third of a patch, which hides the grid."""
 
 
 class Maps(NamedTuple):
     by_member: dict[int, np.ndarray]
     """SIDE x SIDE from 0 to 1, for each member that reads one layer's map."""
-    combined: np.ndarray
+    whole: np.ndarray
+    """The same for the answer itself, through every member."""
 
 
 class _Probe(nn.Module):
@@ -42,46 +44,66 @@ class _Probe(nn.Module):
         return logits - logits.mean(1, keepdim=True)
 
 
-def activations(diagnoser: Diagnoser, pixels: np.ndarray) -> list[Activation | None]:
-    """One for each of the model's layers. A head has no map."""
-    found: list[Activation | None] = []
+def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
+    layers = _layer_outputs(diagnoser, pixels)
+    panel = diagnoser.model.panel
+    by_member = {
+        member: _layer_map(panel, member, output, target)
+        for member, (_, read) in enumerate(panel.voters)
+        if len(read) == 1 and isinstance(output := layers[read[0]], Activation)
+    }
+    return Maps(by_member, _whole_map(panel, layers, target))
+
+
+def _layer_outputs(diagnoser: Diagnoser, pixels: np.ndarray) -> list[Activation | Tensor]:
+    """One for each of the model's layers. A head gives its logits, and has no map."""
+    found: list[Activation | Tensor] = []
     for encoder in diagnoser.encoders:
         network = encoder.network
         with torch.no_grad():
-            taken = network.activations(network.normalise(torch.tensor(pixels[None], device=network.mean.device)))[0]
-        found += [
-            one._replace(grid=one.grid.cpu(), token=None if one.token is None else one.token.cpu()) for one in taken
-        ]
-        found += [None] * network.has_head
+            inputs = network.normalise(torch.tensor(pixels[None], device=network.mean.device))
+            taken, logits = network.activations(inputs)
+        for one in taken:
+            found.append(one._replace(grid=one.grid.cpu(), token=None if one.token is None else one.token.cpu()))
+        if network.has_head:
+            found.append(logits.cpu())
     return found
 
 
-def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
+def _layer_map(panel: Panel, member: int, activation: Activation, target: int) -> np.ndarray:
     # HiResCAM is Grad-CAM without averaging the gradient over the frame. The two agree under a plain mean, and
     # only this one is right for a probe that also reads the centre and the spread.
     from pytorch_grad_cam import HiResCAM  # slow to import
     from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
-    taken = activations(diagnoser, pixels)
-    panel = diagnoser.model.panel
-    by_member = {}
-    weights = []
-    for member, (_, layers) in enumerate(panel.voters):
-        if len(layers) > 1 or (activation := taken[layers[0]]) is None:
-            continue
-        probe = _Probe(panel, member, activation)
-        offsets = (activation.grid - probe.mean.detach()).permute(0, 3, 1, 2).requires_grad_()
-        with torch.enable_grad(), HiResCAM(probe, [probe.tap]) as cam:
-            coarse = cam(offsets, [ClassifierOutputTarget(target)])[0]
-        by_member[member] = _to_unit(cv2.GaussianBlur(cv2.resize(coarse, (SIDE, SIDE)), (0, 0), BLUR * SIDE))
-        # Every map is scaled to its own range, so a useless layer would look as vivid as a good one.
-        weights.append(
-            sum(m["influence"] / len(m["layers"]) for m in diagnoser.record.members if layers[0] in m["layers"]) + 1e-6
-        )
-    return Maps(
-        by_member,
-        _to_unit(np.average(list(by_member.values()), axis=0, weights=weights)) if weights else np.zeros((SIDE, SIDE)),
-    )
+    probe = _Probe(panel, member, activation)
+    offsets = (activation.grid - probe.mean.detach()).permute(0, 3, 1, 2).requires_grad_()
+    with torch.enable_grad(), HiResCAM(probe, [probe.tap]) as cam:
+        return _finished(cam(offsets, [ClassifierOutputTarget(target)])[0])
+
+
+@torch.enable_grad()
+def _whole_map(panel: Panel, layers: list[Activation | Tensor], target: int) -> np.ndarray:
+    """relu(Σ_layers Σ_channels gradient x (activation - its mean)), with the gradient of the final answer.
+
+    The library scales each layer's map to its own range before it adds them, which would lose how much each counts.
+    """
+    grids = {i: one.grid.clone().requires_grad_() for i, one in enumerate(layers) if isinstance(one, Activation)}
+    pooled = [pool(one._replace(grid=grids[i])) if isinstance(one, Activation) else one for i, one in enumerate(layers)]
+    logits = panel.logits(pooled)[0]
+    total = np.zeros((SIDE, SIDE), np.float32)
+    if not logits.requires_grad:  # only a head votes
+        return total
+    gradients = torch.autograd.grad(logits[target] - logits.mean(), list(grids.values()), materialize_grads=True)
+    for grid, gradient in zip(grids.values(), gradients, strict=True):
+        evidence = (gradient * (grid - grid.mean((1, 2), keepdim=True))).sum(3)[0].detach().numpy()
+        total += cv2.resize(evidence * evidence.size, (SIDE, SIDE))  # per area, so that fine and coarse grids add up
+    return _finished(total.clip(min=0))
+
+
+def _finished(heat: np.ndarray) -> np.ndarray:
+    smooth = cv2.GaussianBlur(cv2.resize(heat, (SIDE, SIDE)), (0, 0), BLUR * SIDE)
+    return (smooth - smooth.min()) / (np.ptp(smooth) + 1e-9)
 
 
 def overlay(image: Image.Image, heat: np.ndarray, opacity: float) -> Image.Image:
@@ -90,7 +112,3 @@ def overlay(image: Image.Image, heat: np.ndarray, opacity: float) -> Image.Image
     cover = (opacity * (120.0 + levels)).clip(0, 255).astype(np.uint8)  # thinner where cold, so the lesion shows
     colours = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1]
     return Image.composite(Image.fromarray(colours), image, Image.fromarray(cover))
-
-
-def _to_unit(heat: np.ndarray) -> np.ndarray:
-    return (heat - heat.min()) / (np.ptp(heat) + 1e-9)

@@ -5,9 +5,10 @@ from dataclasses import asdict, replace
 from sepl_core.errors import SeplError
 from sepl_core.features import weights
 from sepl_core.method.model import Model
-from sepl_core.settings import Settings
-from sepl_core.workspace import files, model_file, runs
-from sepl_core.workspace.runs import Record, Run
+from sepl_core.method.standard.anonymise import anonymised
+from sepl_core.method.standard.kernel_panel import KernelPanel
+from sepl_core.workspace import files, model_file, records, runs
+from sepl_core.workspace.runs import Run
 
 STARTER = ("assets", "starter.sepl")
 
@@ -18,17 +19,17 @@ def load(run: Run | None) -> Model:
 
 
 def export(run: Run | None) -> bytes:
-    return model_file.dumps(load(run))  # with the run's name as it is now
+    """With the run's name as it is now, and never with an image's features."""
+    model = load(run)
+    if isinstance(model.panel, KernelPanel) and model.panel.holds_images:
+        model.panel = anonymised(model.panel)
+    return model_file.dumps(model)
 
 
 def import_model(data: bytes, name: str | None = None) -> Run:
-    record = Record(**_checked(data, None).card)
-    return runs.save(
-        replace(
-            record, name=runs.free_name(name) if name else files.clean_name(record.name, "run"), study="", parent=""
-        ),
-        data,
-    )
+    record = records.from_json(_checked(data, None).card)
+    name = runs.free_name(name) if name else files.clean_name(record.name, "run")
+    return runs.save(replace(record, name=name, study="", parent=""), data)
 
 
 def model_bytes(run: Run | None) -> bytes:
@@ -38,19 +39,14 @@ def model_bytes(run: Run | None) -> bytes:
 def _checked(data: bytes, run: Run | None) -> Model:
     model = model_file.loads(data)
     try:
-        record = Record(**model.card)
-        Settings(**record.settings)
-        sound = (
-            record.known == model.classes
-            and len(record.members) == len(model.panel.voters)
-            and isinstance(record.created, str)
-        )
+        record = records.from_json(model.card)
+        sound = record.known == model.classes and len(record.members) == len(model.panel.voters)
         for backbone in model.backbones:
             if backbone.hub_digest:
                 weights.full_name(backbone.name)
-    except (AttributeError, TypeError):
+    except (AttributeError, TypeError, ValueError):
         sound = False
     if not sound:
-        raise SeplError("This is not a SEPL model file, or it is damaged.")
+        raise SeplError(model_file.DAMAGED)
     model.card = asdict(replace(record, name=run.record.name)) if run else model.card
     return model

@@ -1,8 +1,10 @@
 """An answer in words, for the screen and the printed report. All are plain text."""
 
+from sepl_core import wording
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
-from sepl_core.wording import chance, listed
-from sepl_core.workspace.runs import Record
+from sepl_core.reporting.verdict import where_tested
+from sepl_core.wording import chance
+from sepl_core.workspace.records import Record
 
 
 def attention(diagnoser: Diagnoser, answer: Answer) -> tuple[str, str] | None:
@@ -12,14 +14,35 @@ def attention(diagnoser: Diagnoser, answer: Answer) -> tuple[str, str] | None:
         return None
     odds = f"The chance of a serious diagnosis is {chance(answer.concern)}."
     if not answer.attention:
-        return "No serious diagnosis is likely", f"{odds} About 1 serious case in 20 still gets this answer."
-    if named := [diagnoser.names[index] for index in answer.plausible if serious[index]]:
-        return (
-            "Needs attention",
-            f"{listed(named)} "
-            f"{'cannot be ruled out' if not serious[answer.named] or len(named) > 1 else 'is the best match'}. {odds}",
-        )
-    return "Needs attention", f"{odds} No single one stands out, but together they are too likely to dismiss."
+        return "No serious diagnosis is likely", f"{odds} {missed(diagnoser.record)}"
+    plausible = [diagnoser.names[index] for index in answer.plausible if serious[index]]
+    if len(plausible) == 1 and serious[answer.named]:
+        return "Needs attention", f"{plausible[0]} is the best match. {odds}"
+    if plausible:
+        return "Needs attention", f"{wording.listed(plausible)} cannot be ruled out. {odds}"
+    leading = int((answer.probabilities * serious).argmax())
+    cause = f"{diagnoser.names[leading]}, at {chance(answer.probabilities[leading])}, is too likely to dismiss."
+    return "Needs attention", f"{cause} {odds}" if serious.sum() > 1 else cause
+
+
+def missed(record: Record) -> str:
+    """How often a serious case was cleared in this model's own hardest test."""
+    if not record.results or (result := record.results[0]).flagged.too_few:
+        return "It was tested on too few serious cases to say how often it misses one."
+    misses = result.flagged.rest
+    return (
+        f"In tests {where_tested(result)}, {wording.counts(misses)} serious cases got this answer too: "
+        f"{wording.percent(misses.value)} ({wording.span(misses)})."
+    )
+
+
+def coverage(record: Record) -> str:
+    if not record.results or (result := record.results[0]).accuracy.plain.too_few:
+        return "It was tested on too few images to say how often the true diagnosis is among the plausible ones."
+    return (
+        f"In tests {where_tested(result)}, the true diagnosis was among the plausible ones "
+        f"for {wording.estimate(result.coverage)} of {result.images:,} images, with every diagnosis counting equally."
+    )
 
 
 def brief(diagnoser: Diagnoser, answer: Answer) -> dict[str, str]:
@@ -44,19 +67,6 @@ def best_match(diagnoser: Diagnoser, answer: Answer) -> str:
     if answer.named == answer.plausible[0]:
         return f"Best match: {named}."
     return f"{likeliest} is likeliest, but it is also far more common. Allowing for that, the best match is {named}."
-
-
-def layers_agree(diagnoser: Diagnoser, answer: Answer) -> str:
-    votes = [
-        int(vote.argmax())
-        for vote, (_, layers) in zip(answer.votes, diagnoser.model.panel.voters, strict=True)
-        if len(layers) == 1
-    ]
-    if len(set(votes)) == 1 and votes[0] == answer.named:
-        return f"All {len(votes)} layers of the network agree on {diagnoser.names[answer.named]}."
-    counts = sorted(((votes.count(vote), diagnoser.names[vote]) for vote in set(votes)), reverse=True)
-    lead = "The layers of the network differ" if len(counts) > 1 else "Alone, the layers favour a commoner diagnosis"
-    return f"{lead}: {'; '.join(f'{name}, {count} of {len(votes)}' for count, name in counts)}."
 
 
 def unfamiliar(record: Record) -> str:

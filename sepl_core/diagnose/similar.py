@@ -14,9 +14,9 @@ class Library:
         self.embedder = model_file.loads((run.folder / runs.EMBEDDER).read_bytes())
         assert isinstance(self.embedder, Embedder)
         scores = run.scores
-        usable = [i for i in np.flatnonzero(scores.truth >= 0) if scores.keys[i] in study.row_of]
+        usable = [i for i in np.flatnonzero(scores.revised >= 0) if scores.keys[i] in study.row_of]
         self.rows = [study.row_of[key] for key in scores.keys[usable]]
-        self.labels = [run.record.classes[label] for label in scores.truth[usable]]
+        self.labels = [run.record.classes[label] for label in scores.revised[usable]]
         self.groups = scores.groups[usable]
         self.embedding = scores.embedding[usable].astype(np.float32)
 

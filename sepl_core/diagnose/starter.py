@@ -11,7 +11,7 @@ from sepl_core.reporting.pages import model_card
 from sepl_core.settings import Settings
 from sepl_core.training.run import train
 from sepl_core.workspace import files, model_file, runs
-from sepl_core.workspace.runs import Record
+from sepl_core.workspace.records import Record
 
 IMAGES = 10_015
 CREDIT = (

@@ -5,18 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from sepl_core.data import columns, setups
+from sepl_core.data import columns, setups, splits
 from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
+from sepl_core.experiments import draws
 from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress
 from sepl_core.seeds import rng_for
 from sepl_core.settings import LEARNERS, Settings
-from sepl_core.training.dataset import Dataset, assemble
+from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.workspace import studies
 from sepl_core.workspace.studies import Study
 
 SHELF = "benchmarks/studies"
+SERIOUS = ("malignant", "pneumonia")
+"""MedMNIST marks no class as serious. A clinician would mark these."""
 LOOK_ALIKES = {"mel": ("nv", "bkl"), "nv": ("mel",), "bkl": ("mel",)}
 
 
@@ -64,16 +67,40 @@ def study_for(protocol: str, path: Path, progress: Progress, again: bool = False
     return import_study(path, name, roles=roles, progress=progress, shelf=SHELF)
 
 
+def content_of(study: Study) -> str:
+    """Changes with anything in the study that can change a result."""
+    table = study.table.to_csv() + study.images[["key", "label", "domain", "group", "patient"]].to_csv()
+    return studies.fingerprint(table.encode())
+
+
 def dataset(protocol: str, study: Study, seed: int, flip: float, look_alike: bool = False) -> Dataset:
-    if setup := PROTOCOLS[protocol].setup:
+    """No label is trusted, since pathology would then say which labels were not flipped."""
+    if protocol in PROTOCOLS and (setup := PROTOCOLS[protocol].setup):
         study = study.subset(setups.select(setup, study.images, study.table, seed))
     data = assemble(study, Settings(seed=seed, flip=0 if look_alike else flip))
+    data.trusted = np.zeros_like(data.trusted)
     if protocol == "human-noise":
         truth = columns.tidy(study.table[columns.find(study.table, "truth")])
         return replace(data, truth=np.array([data.classes.index(label) for label in truth]))
-    if len(study.domains) < 2:
+    if protocol != "small" and len(study.domains) < 2:
         raise SeplError(f"The {protocol} protocol needs data with at least two domains.")
     return replace(data, given=_flip_to_look_alikes(data, flip, seed)) if look_alike else data
+
+
+def small_study(whole: Dataset, size: int, seed: int, flip: float) -> tuple[Dataset, Split]:
+    """A draw from `whole`, with exactly the share `flip` of its training labels flipped."""
+    labelled = np.flatnonzero(whole.truth >= 0)
+    drawn = draws.draw(whole.truth[labelled], whole.groups[labelled], size, seed)
+    rows = labelled[np.r_[drawn.study, drawn.test]]
+    train, test = np.split(np.arange(len(rows)), [len(drawn.study)])
+    study = whole.study.subset(whole.study.images.iloc[rows])
+    study.info.serious = study.info.serious or [label for label in whole.classes if label in SERIOUS]
+    given = whole.given[rows]
+    given[train] = splits.flip(given[train], flip, len(whole.classes), rng_for(seed, size, "flips"))
+    kept = {
+        name: getattr(whole, name)[rows] for name in ("domains", "groups", "reviewed", "trusted", "original", "truth")
+    }
+    return Dataset(study=study, classes=whole.classes, given=given, **kept), Split(None, train, test)
 
 
 def _flip_to_look_alikes(data: Dataset, share: float, seed: int) -> np.ndarray:

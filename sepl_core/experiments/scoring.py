@@ -1,18 +1,18 @@
 """The figures of one method on one split. Only here do held-out labels and known flips meet its output."""
 
-from typing import Any
-
 import numpy as np
-from sklearn.metrics import average_precision_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-from sepl_core.method import metrics
-from sepl_core.method.common.outcome import Outcome
-from sepl_core.method.model import Model
+from sepl_core.scoring import results, suspicion
+from sepl_core.scoring.calibration import calibration
+from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset
-from sepl_core.training.trainer import Prepared
+from sepl_core.training.trainer import Prepared, Trained
 
-Figures = dict[str, Any]
-"""Shares from 0 to 1 by name. `confusion` and `gaps` are counts that add up over domains."""
+Figures = dict[str, float | list[list[int]]]
+"""Shares from 0 to 1 by name, and `confusion`, whose counts add up over domains."""
+SURE = 0.9
+"""A p_wrong above this is an accusation."""
 
 
 class Scorer:
@@ -27,54 +27,56 @@ class Scorer:
         if not len(self.truth):
             return {}
         named = self.prepared.present[named]
-        return {
-            "accuracy": float((named == self.truth).mean()),
-            "confusion": metrics.confusion(self.truth, named, len(self.data.classes)).tolist(),
-        }
+        accuracy = results.accuracy(self.truth, named, self.data.groups[self.prepared.split.test])
+        confusion = results.confusion(self.truth, named, len(self.data.classes))
+        return {"accuracy": accuracy.plain.value, "confusion": confusion.tolist()}
 
-    def probabilities(self, probabilities: np.ndarray, named: np.ndarray | None = None) -> Figures:
+    def probabilities(self, probabilities: np.ndarray) -> Figures:
         if not len(self.truth):
             return {}
-        top = probabilities.argmax(axis=1)
-        right = self.prepared.present[top] == self.truth
-        confidence = probabilities.max(axis=1)
-        figures = self.answers(top if named is None else named) | {
-            "calibration error": metrics.reliability(confidence, right)["error"]
-        }
-        return figures if named is None else figures | {"accuracy of the likeliest class": float(right.mean())}
+        likeliest = probabilities.argmax(axis=1)
+        right = self.prepared.present[likeliest] == self.truth
+        return self.answers(likeliest) | {"calibration error": calibration(probabilities.max(axis=1), right).error}
 
-    def ranking(self, suspicion: np.ndarray) -> Figures:
+    def ranking(self, scores: np.ndarray) -> Figures:
         if not self.wrong.any():
             return {}
         return {
-            "AP for wrong labels": float(average_precision_score(self.wrong, suspicion)),
-            "AUROC for wrong labels": metrics.auroc(self.wrong, suspicion),
+            "AP for wrong labels": float(average_precision_score(self.wrong, scores)),
+            "AUROC for wrong labels": float(roc_auc_score(self.wrong, scores)),
         }
 
-    def model(self, model: Model, fit: Outcome) -> tuple[Figures, np.ndarray | None]:
-        """All that a trained model is scored on, and its members' votes on the held-out images."""
-        p_wrong = metrics.p_wrong(fit.posterior.numpy(), self.prepared.sample.labels)
-        figures = self.ranking(p_wrong) | {
+    def model(self, trained: Trained) -> Figures:
+        return self._label_figures(trained) | (self._test_figures(trained) if len(self.truth) else {})
+
+    def _label_figures(self, trained: Trained) -> Figures:
+        check = trained.outcome.check
+        p_wrong = suspicion.p_wrong(check.suspicion.numpy(), trained.prepared.sample.labels)
+        return self.ranking(p_wrong) | {
             "wrong labels, estimated": float(p_wrong.mean()),
             "wrong labels, true": float(self.wrong.mean()),
-            "labels with p_wrong over 0.5": float((p_wrong > 0.5).mean()),
-            "calibration error of p_wrong": metrics.reliability(p_wrong, self.wrong)["error"],
+            "interval holds the truth": float(check.interval[0] <= self.wrong.mean() <= check.interval[1]),
+            "width of the interval": check.interval[1] - check.interval[0],
+            "labels with p_wrong over 0.5": float((p_wrong > suspicion.LIKELY).mean()),
+            "right labels with p_wrong over 0.9": float(((p_wrong > SURE) & ~self.wrong).mean()),
+            "calibration error of p_wrong": calibration(p_wrong, self.wrong).error,
         }
-        if not len(self.truth):
-            return figures, None
-        output = model(self.prepared.features.array, self.prepared.split.test)
-        verdict = model.rule(output.probabilities)
-        covered = (verdict.plausible & (self.prepared.present == self.truth[:, None])).any(axis=1)
-        figures |= self.probabilities(output.probabilities, verdict.named) | {
-            "coverage, mean of classes": float(
-                np.mean([covered[self.truth == label].mean() for label in np.unique(self.truth)])
-            ),
-            "called unfamiliar": float(1 - output.familiar.mean()),
+
+    def _test_figures(self, trained: Trained) -> Figures:
+        """By the scorer of the Results screen. The test images count as one domain."""
+        answers = answering.for_held_out(trained, self.data)
+        key = self.data.key(self.data.truth)._replace(domains=np.full(len(self.data.truth), ""))
+        result = results.score(answers, key, results.HELD_OUT)
+        figures: Figures = {
+            "accuracy": result.accuracy.plain.value,
+            "confusion": result.confusion,
+            "balanced accuracy": result.accuracy.balanced.value,
+            "calibration error": result.calibration.error,
+            "confidence less accuracy": result.calibration.excess,
+            "accuracy of the likeliest class": float((answers.probabilities.argmax(axis=1) == self.truth).mean()),
+            "coverage, mean of classes": result.coverage.value,
+            "called unfamiliar": result.unfamiliar.value,
         }
-        serious = np.isin(self.truth, self.prepared.present[model.rule.serious])
-        if serious.any() and not serious.all():
-            figures |= {
-                "attention, sensitivity": float(verdict.attention[serious].mean()),
-                "attention, specificity": float(1 - verdict.attention[~serious].mean()),
-            }
-        return figures, output.votes
+        if result.flagged.total and result.cleared.total:
+            figures |= {"attention, sensitivity": result.flagged.value, "attention, specificity": result.cleared.value}
+        return figures

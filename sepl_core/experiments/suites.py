@@ -6,46 +6,55 @@ from typing import Any
 
 import numpy as np
 
+from sepl_core.experiments.ablations import ABLATIONS
 from sepl_core.experiments.baseline import run_baseline
 from sepl_core.experiments.scoring import Figures, Scorer
-from sepl_core.method import metrics
 from sepl_core.method.common import dawid_skene, entropy
 from sepl_core.method.paper.probes import LinearProbes, LstmProbes
-from sepl_core.method.paper.steps import Probing
-from sepl_core.method.standard import steps as standard
+from sepl_core.method.paper.probing import Probing
+from sepl_core.method.similarity import fit_embedder
+from sepl_core.reporting.verdict import doubling_gain
+from sepl_core.scoring.suspicion import p_wrong
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
-from sepl_core.training.trainer import Prepared, Trainer
+from sepl_core.training.record import learning_curve_of
+from sepl_core.training.trainer import Prepared, Trained, Trainer
 
 Table = dict[str, Figures]
 REVIEWED = (0.1, 0.25)
+FOUND = 0.8
 
 
 def main(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
     scorer = Scorer(trainer.data, prepared)
     name = settings.method_name
-    model, fit = trainer.fit(prepared, settings)
-    figures, votes = scorer.model(model, fit)
-    table = {name: figures}
-    if settings.preset == "paper" and votes is not None:
-        table[f"{name}, DS refitted on the held-out images"] = scorer.answers(
-            _refitted(votes, settings.aggregator, settings)
-        )
+    trained = trainer.fit(prepared, settings)
+    table = {name: scorer.model(trained)}
+    if settings.preset == "paper" and len(prepared.split.test):
+        table |= _other_merges(scorer, trained, settings)
     if settings.learner:
         return table
-    if settings.preset == "paper" and votes is not None:
-        table[f"{name}, average"] = scorer.answers(dawid_skene.average(votes).argmax(axis=1))
-        for kind, prior in (("hard", False), ("soft", True), ("hard", True)):
-            stored = entropy.fit_matrices(fit.votes.numpy(), kind, prior)
-            table[f"{name}, {kind} DS{', learnt prior' * prior}"] = scorer.answers(
-                entropy.aggregate(votes, kind, stored).argmax(axis=1)
-            )
     baseline = run_baseline(prepared, scorer.wrong)
-    table[f"entropy ranking ({name})"] = scorer.ranking(fit.entropy)
     found = {} if baseline.suspicion is None else scorer.ranking(baseline.suspicion)
     fair = baseline.probabilities / np.bincount(prepared.sample.labels)
-    table[f"plain probe, divided by class shares ({name})"] = scorer.answers(fair.argmax(axis=1))
-    return table | {f"plain probe and cleanlab ({name})": scorer.probabilities(baseline.probabilities) | found}
+    return table | {
+        f"entropy ranking ({name})": scorer.ranking(trained.outcome.entropy),
+        f"plain probe, divided by class shares ({name})": scorer.answers(fair.argmax(axis=1)),
+        f"plain probe and cleanlab ({name})": scorer.probabilities(baseline.probabilities) | found,
+    }
+
+
+def small(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
+    """One method's figures, with cleanlab's and the learning curve's among them."""
+    scorer = Scorer(trainer.data, prepared)
+    trained = trainer.fit(prepared, settings)
+    figures = scorer.model(trained)
+    embedder = fit_embedder(prepared.sample, trained.model.panel, rng_for(settings.seed, "embedder"))
+    if curve := learning_curve_of(trained, embedder(prepared.features.array), settings.seed):
+        figures["forecast gain from twice the cases"] = doubling_gain([point.balanced for point in curve])
+    if scorer.wrong.any() and (ranking := run_baseline(prepared, scorer.wrong).suspicion) is not None:
+        figures["AP of cleanlab"] = scorer.ranking(ranking)["AP for wrong labels"]
+    return {settings.method_name: figures}
 
 
 def ablation(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
@@ -60,12 +69,11 @@ def ablation(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
         }
         return _probe_variants(trainer, prepared, settings, variants)
     scorer = Scorer(trainer.data, prepared)
-    return {
-        f"{settings.method_name}{f' without {part}' * bool(part)}": scorer.model(
-            *trainer.fit(prepared, settings, part)
-        )[0]
-        for part in ("", *standard.PARTS)
-    }
+    name = settings.method_name
+    table = {name: scorer.model(trainer.fit(prepared, settings))}
+    for part, method in ABLATIONS.items():
+        table[f"{name} without {part}"] = scorer.model(trainer.fit(prepared, settings, method))
+    return table
 
 
 def sensitivity(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
@@ -84,38 +92,50 @@ def review(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
     """A simulated reviewer, who is always right, works down each ranking; the model is then retrained."""
     scorer = Scorer(trainer.data, prepared)
     sample = prepared.sample
-    model, fit = trainer.fit(prepared, settings)
-    before = scorer.model(model, fit)[0].get("accuracy")
+    trained = trainer.fit(prepared, settings)
+    before = scorer.model(trained)
     rankings = {
-        "SEPL": metrics.p_wrong(fit.posterior.numpy(), sample.labels),
+        "SEPL": p_wrong(trained.outcome.check.suspicion.numpy(), sample.labels),
         "cleanlab": run_baseline(prepared, scorer.wrong).suspicion,
-        "entropy": fit.entropy,
+        "entropy": trained.outcome.entropy,
         "random": rng_for(settings.seed, "review").random(len(sample.rows)),
     }
     truth = np.searchsorted(prepared.present, trainer.data.truth[sample.rows])
-    table = {}
+    table: Table = {}
     for name, ranking in rankings.items():
         if ranking is None or not scorer.wrong.any():
             continue
         order = np.argsort(-ranking, kind="stable")
         found = np.cumsum(scorer.wrong[order]) / scorer.wrong.sum()
-        wasted = (~scorer.wrong[order][: np.argmax(found >= 0.8) + 1]).sum()
-        table[name] = {
-            "wasted looks to find 80%, per 100 images": float(wasted / len(order)),
-            "accuracy before review": before,
-        }
+        wasted = (~scorer.wrong[order][: np.argmax(found >= FOUND) + 1]).sum()
+        table[name] = {f"wasted looks to find {FOUND:.0%}, per 100 images": float(wasted / len(order))}
+        table[name] |= _accuracy_as("accuracy before review", before)
         for share in REVIEWED:
             seen = order[: round(share * len(order))]
-            confirmed = np.full(len(order), -1)
-            confirmed[seen] = truth[seen]
-            after = scorer.model(
-                *trainer.fit(replace(prepared, sample=replace(sample, confirmed=confirmed)), settings)
-            )[0]
-            table[name] |= {
-                f"errors found after {share:.0%}": float(found[len(seen) - 1]),
-                f"accuracy after {share:.0%}": after.get("accuracy"),
-            }
+            reviewed = np.full(len(order), -1)
+            reviewed[seen] = truth[seen]
+            retrained = trainer.fit(replace(prepared, sample=replace(sample, reviewed=reviewed)), settings)
+            table[name][f"errors found after {share:.0%}"] = float(found[len(seen) - 1])
+            table[name] |= _accuracy_as(f"accuracy after {share:.0%}", scorer.model(retrained))
     return table
+
+
+def _accuracy_as(title: str, figures: Figures) -> Figures:
+    """A protocol without a held-out domain has none."""
+    return {title: figures["accuracy"]} if "accuracy" in figures else {}
+
+
+def _other_merges(scorer: Scorer, trained: Trained, settings: Settings) -> Table:
+    """The paper preset's votes on the held-out images, merged in other ways."""
+    name = settings.method_name
+    votes = trained.model(trained.prepared.features.array, trained.prepared.split.test).votes
+    merged = {"DS refitted on the held-out images": entropy.merged(votes, settings.aggregator, settings.learn_prior)}
+    if not settings.learner:
+        merged["average"] = dawid_skene.average(votes)
+        for kind, learn_prior in (("hard", False), ("soft", True), ("hard", True)):
+            stored = entropy.fit_matrices(trained.outcome.votes.numpy(), kind, learn_prior)
+            merged[f"{kind} DS{', learnt prior' * learn_prior}"] = entropy.aggregate(votes, kind, stored)
+    return {f"{name}, {way}": scorer.answers(chances.argmax(axis=1)) for way, chances in merged.items()}
 
 
 def _probe_variants(trainer: Trainer, prepared: Prepared, settings: Settings, variants: dict[str, Any]) -> Table:
@@ -127,18 +147,14 @@ def _probe_variants(trainer: Trainer, prepared: Prepared, settings: Settings, va
         probes = probing.train(np.arange(len(prepared.sample.rows)))[0]
         votes = probing.votes(probes, probing.standardise(replace(prepared.sample, rows=prepared.split.test))).numpy()
         for title, aggregator in (("AVG", "average"), ("DS", "soft"), ("hard DS", "hard")):
-            table[f"{settings.method_name}: {name} + {title}"] = scorer.answers(_refitted(votes, aggregator, settings))
+            named = entropy.merged(votes, aggregator, settings.learn_prior).argmax(axis=1)
+            table[f"{settings.method_name}: {name} + {title}"] = scorer.answers(named)
     return table
-
-
-def _refitted(votes: np.ndarray, aggregator: str, settings: Settings) -> np.ndarray:
-    return entropy.aggregate(votes, aggregator, entropy.fit_matrices(votes, aggregator, settings.learn_prior)).argmax(
-        axis=1
-    )
 
 
 SUITES: dict[str, Callable[[Trainer, Prepared, Settings], Table]] = {
     "main": main,
+    "small": small,
     "ablation": ablation,
     "sensitivity": sensitivity,
     "review": review,

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sepl_core.experiments import protocols
-from sepl_core.experiments.trials import Result, Trial, run_all
+from sepl_core.experiments.trials import Measured, Trial, run_all
 from sepl_core.progress import Progress, silent
 from sepl_core.seeds import rng_for
 from sepl_core.settings import RESNET, Settings
-from sepl_core.workspace import studies
 
 RATES = (1e-5, 3e-4)
 WEIGHT_DECAYS = (1e-6, 1e-2)
+"""The ranges that the paper searches."""
+
+BySeed = dict[int, dict[str, Any]]
+"""A figure for each seed and held-out domain."""
 
 
 @dataclass(frozen=True)
@@ -35,47 +39,54 @@ class Sweep:
     """Settings tried for each fine-tune. The first is the default, and source validation picks among them."""
 
 
-def run(
-    sweep: Sweep, scheduler: str | None = None, fresh: bool = False, progress: Progress = silent
-) -> list[dict[str, Any]]:
-    """One row for each flip rate, method and figure: by domain, and the mean and standard error over seeds."""
-    trials = plan(sweep, progress)
-    best: dict[Any, tuple[Trial, Result]] = {}
-    for trial, result in zip(trials, run_all(trials, scheduler, fresh, progress), strict=True):
-        key = trial.presets, replace(trial.settings, learning_rate=None, weight_decay=0)
-        if key not in best or result["validation"] > best[key][1]["validation"]:
-            best[key] = trial, result
+@dataclass(frozen=True)
+class Row:
+    """One figure of one method, in per cent."""
 
-    values: dict[tuple[float, str, str], dict[int, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
-    for trial, result in best.values():
-        for method, figures in result["methods"].items():
+    flip: float
+    method: str
+    figure: str
+    domains: dict[str, float]
+    mean: float
+    error: float | None
+    """The standard error over seeds."""
+
+
+def run(sweep: Sweep, scheduler: str | None = None, fresh: bool = False, progress: Progress = silent) -> list[Row]:
+    trials = plan(sweep, progress)
+    chosen = _best_of_search(trials, run_all(trials, scheduler, fresh, progress))
+    values: dict[tuple[float, str, str], BySeed] = defaultdict(lambda: defaultdict(dict))
+    for settings, measured in chosen:
+        for method, figures in measured.methods.items():
             for figure, value in figures.items():
-                if value is not None:
-                    values[trial.settings.flip, method, figure][trial.settings.seed][
-                        trial.settings.hold_out or "all"
-                    ] = value
+                values[settings.flip, method, figure][settings.seed][settings.hold_out or "all"] = value
     rows = []
-    for (flip, method, figure), seeds in values.items():
-        for name, by_seed in (_pooled(seeds, result["classes"]) if figure == "confusion" else {figure: seeds}).items():
-            table = 100 * np.array([list(domains.values()) for domains in by_seed.values()])
-            error = float(table.mean(axis=1).std(ddof=1) / len(table) ** 0.5) if len(table) > 1 else None
-            domains = dict(zip(next(iter(by_seed.values())), table.mean(axis=0).tolist(), strict=True))
-            rows.append(
-                {
-                    "flip": flip,
-                    "method": method,
-                    "figure": name,
-                    "domains": domains,
-                    "mean": float(table.mean()),
-                    "error": error,
-                }
-            )
+    for (flip, method, figure), by_seed in values.items():
+        named = _pooled(by_seed, chosen[0][1].classes) if figure == "confusion" else {figure: by_seed}
+        rows += [_row(flip, method, name, shares) for name, shares in named.items()]
     return rows
+
+
+def _best_of_search(trials: list[Trial], results: list[Measured]) -> list[tuple[Settings, Measured]]:
+    """Of the trials that differ only in what is searched, the one with the best source validation."""
+    best: dict[tuple[tuple[str, ...], Settings], tuple[Settings, Measured]] = {}
+    for trial, measured in zip(trials, results, strict=True):
+        key = trial.presets, replace(trial.settings, learning_rate=None, weight_decay=0)
+        if key not in best or measured.validation > best[key][1].validation:
+            best[key] = trial.settings, measured
+    return list(best.values())
+
+
+def _row(flip: float, method: str, figure: str, by_seed: BySeed) -> Row:
+    table = 100 * pd.DataFrame(by_seed)
+    error = float(table.mean().sem()) if len(by_seed) > 1 else None
+    return Row(flip, method, figure, table.mean(axis=1).to_dict(), float(table.mean().mean()), error)
 
 
 def plan(sweep: Sweep, progress: Progress) -> list[Trial]:
     study = protocols.study_for(sweep.protocol, sweep.data, progress, again=True)
-    content = studies.fingerprint(study.images[["key", "label", "domain", "group"]].to_csv().encode())
+    path = str(sweep.data.resolve())
+    content = protocols.content_of(study)
     domains: list[str | None] = list(protocols.dataset(sweep.protocol, study, 0, 0).study.domains) or [None]
     flips = sweep.flips or protocols.PROTOCOLS[sweep.protocol].flips
     trials = []
@@ -87,17 +98,7 @@ def plan(sweep: Sweep, progress: Progress) -> list[Trial]:
             )
             for draw in range(sweep.search if learner else 1):
                 drawn = _drawn(settings, draw) if draw else settings
-                trials.append(
-                    Trial(
-                        sweep.protocol,
-                        str(sweep.data.resolve()),
-                        content,
-                        sweep.suite,
-                        presets,
-                        drawn,
-                        sweep.look_alike,
-                    )
-                )
+                trials.append(Trial(sweep.protocol, path, content, sweep.suite, presets, drawn, sweep.look_alike))
     return trials
 
 
@@ -115,9 +116,9 @@ def _drawn(settings: Settings, draw: int) -> Settings:
     return replace(settings, learning_rate=rate, weight_decay=decay)
 
 
-def _pooled(seeds: dict[int, dict[str, Any]], classes: list[str]) -> dict[str, dict[int, dict[str, float]]]:
+def _pooled(seeds: BySeed, classes: list[str]) -> dict[str, BySeed]:
     """Some clinics hold almost no images of a class, so these figures come from all domains' counts together."""
-    pooled: dict[str, dict[int, dict[str, float]]] = defaultdict(dict)
+    pooled: dict[str, BySeed] = defaultdict(dict)
     for seed, domains in seeds.items():
         matrix = np.sum(list(domains.values()), axis=0)
         found = matrix.diagonal() / np.maximum(matrix.sum(axis=1), 1)

@@ -1,25 +1,30 @@
 """One trial, and many: in turn or on a Dask cluster, resuming from what is on disk."""
 
+import ast
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+import msgspec
 import numpy as np
 
 from sepl_core.errors import SeplError
 from sepl_core.experiments import protocols
 from sepl_core.experiments.scoring import Scorer
-from sepl_core.experiments.suites import SUITES
+from sepl_core.experiments.suites import SUITES, Table
+from sepl_core.features import device
 from sepl_core.progress import Progress, silent
 from sepl_core.settings import LEARNERS, Settings
+from sepl_core.training.dataset import Dataset
 from sepl_core.training.trainer import Trainer
-from sepl_core.version import __version__
 from sepl_core.workspace import files, studies
 
-Result = dict[str, Any]
+NO_EFFECT = ("cli", "ui", "diagnose")
+"""The parts of SEPL that no trial runs."""
+LIBRARIES = ("torch", "timm", "numpy", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
 
 
 @dataclass(frozen=True)
@@ -34,43 +39,66 @@ class Trial:
     presets: tuple[str, ...]
     settings: Settings
     look_alike: bool = False
+    size: int = 0
+    """Images to draw as a small study, in place of holding out a domain."""
 
     @property
     def file(self) -> Path:
-        identity = json.dumps([__version__, asdict(self)], sort_keys=True)
+        identity = json.dumps([code_and_machine(), asdict(replace(self, data=""))], sort_keys=True)
         return files.home("benchmarks", "trials") / f"{studies.fingerprint(identity.encode())}.json"
 
 
-def run_trial(trial: Trial, progress: Progress = silent) -> Result:
+@dataclass
+class Measured:
+    methods: Table
+    validation: float
+    """The fine-tuned network's accuracy on source validation, by which a search picks."""
+    classes: list[str]
+
+
+@cache
+def code_and_machine() -> str:
+    """All else that can change a result: the source without its comments, the libraries and the arithmetic."""
+    package = Path(__file__).parents[1]
+    sources = [path for path in sorted(package.rglob("*.py")) if path.relative_to(package).parts[0] not in NO_EFFECT]
+    code = [ast.dump(ast.parse(path.read_bytes())) for path in sources]
+    return studies.fingerprint(repr([code, [version(name) for name in LIBRARIES], device.describe()]).encode())
+
+
+def run_trial(trial: Trial, progress: Progress = silent) -> Measured:
     settings = trial.settings
     shared = Settings(settings.preset, flip=settings.flip, seed=settings.seed, backbone=settings.backbone)
-    trainer = _trainer(trial.protocol, trial.data, trial.content, shared, trial.look_alike)
+    if trial.size:
+        whole = _whole(trial.protocol, trial.data, trial.content)
+        data, split = protocols.small_study(whole, trial.size, settings.seed, settings.flip)
+        trainer = Trainer(data, shared, diagnostics=False)
+    else:
+        trainer = _trainer(trial.protocol, trial.data, trial.content, shared, trial.look_alike)
+        split = trainer.data.split(settings.hold_out)
     trainer.progress = progress
-    prepared = trainer.prepare(trainer.data.split(settings.hold_out), settings)
+    prepared = trainer.prepare(split, settings)
     methods = {}
-    if (alone := prepared.head_answers(prepared.split.test)) is not None:
-        methods[f"{LEARNERS[str(settings.learner)]} alone"] = Scorer(trainer.data, prepared).answers(
-            np.searchsorted(prepared.present, alone)
-        )
+    if settings.learner:
+        alone = np.searchsorted(prepared.present, prepared.head_answers(split.test))
+        methods[f"{LEARNERS[settings.learner]} alone"] = Scorer(trainer.data, prepared).answers(alone)
     for preset in trial.presets:
         methods |= SUITES[trial.suite](trainer, prepared, replace(settings, preset=preset))
     trainer.discard_checkpoints()
     validation = max((check.get("validation", 0) for check in prepared.history), default=0)
-    return {"methods": methods, "validation": validation, "classes": trainer.data.classes}
+    return Measured(methods, validation, trainer.data.classes)
 
 
-def run_all(trials: list[Trial], scheduler: str | None, fresh: bool, progress: Progress) -> list[Result]:
+def run_all(trials: list[Trial], scheduler: str | None, fresh: bool, progress: Progress) -> list[Measured]:
     pending = [trial for trial in trials if fresh or not trial.file.exists()]
-    finished = (
-        _on_cluster(pending, scheduler) if scheduler else ((trial, run_trial(trial, progress)) for trial in pending)
-    )
-    for done, (trial, result) in enumerate(finished, len(trials) - len(pending) + 1):
-        files.write_json(trial.file, result)
+    in_turn = ((trial, run_trial(trial, progress)) for trial in pending)
+    finished = _on_cluster(pending, scheduler) if scheduler else in_turn
+    for done, (trial, measured) in enumerate(finished, len(trials) - len(pending) + 1):
+        files.write_json(trial.file, asdict(measured))
         progress("Trials", done, len(trials))
-    return [files.read_json(trial.file) for trial in trials]
+    return [msgspec.convert(files.read_json(trial.file), Measured) for trial in trials]
 
 
-def _on_cluster(trials: list[Trial], scheduler: str) -> Iterator[tuple[Trial, Result]]:
+def _on_cluster(trials: list[Trial], scheduler: str) -> Iterator[tuple[Trial, Measured]]:
     """Dask hands a dead worker's trial to another."""
     try:
         from distributed import Client, as_completed
@@ -89,3 +117,8 @@ def _trainer(protocol: str, path: str, _content: str, settings: Settings, look_a
     return Trainer(
         protocols.dataset(protocol, study, settings.seed, settings.flip, look_alike), settings, diagnostics=False
     )
+
+
+@lru_cache(maxsize=1)
+def _whole(protocol: str, path: str, _content: str) -> Dataset:
+    return protocols.dataset(protocol, protocols.study_for(protocol, Path(path), silent), seed=0, flip=0)

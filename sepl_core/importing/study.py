@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from sepl_core.data import ham10000, limits, sources
+from sepl_core.data import columns, confirmation, ham10000, limits, sources
 from sepl_core.data.columns import Roles
 from sepl_core.data.scan import Scan, scan
 from sepl_core.errors import SeplError
@@ -27,6 +27,8 @@ def import_study(
     roles: Roles | None = None,
     cuts: Sequence[float] = (),
     serious: Sequence[str] | None = None,
+    confirmed: str | None = None,
+    trusted: Sequence[str] | None = None,
     add: bool = False,
     uploads: Path | None = None,
     roots: Sequence[Path] | None = None,
@@ -35,6 +37,7 @@ def import_study(
 ) -> Study:
     """Import folders, zips, tables or .npz files. Images stay where they are, but for those in `uploads`.
 
+    `confirmed` names the column that says how each label was confirmed, and `trusted` its values that prove a label.
     A study of this name is imported again and keeps its decisions and runs; with `add` it gains the new images.
     """
     name = files.clean_name(name, "study")
@@ -64,6 +67,7 @@ def import_study(
             content.images["key"] = _keys(content.images)
             _record_roles(info, found, cuts)
         describe(info, content, copies)
+        set_confirmation(info, content.table, confirmed, trusted)
         if serious is not None:
             if unknown := set(serious) - set(info.classes):
                 raise SeplError(f'There is no class "{unknown.pop()}". Classes: {", ".join(info.classes)}.')
@@ -104,8 +108,32 @@ def describe(info: Info, content: Content, copies: int = 0) -> None:
     info.notes = [f"{count:,} image{'s' * (count > 1)} {text}" for text, count in notes.items() if count]
 
 
+def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, trusted: Sequence[str] | None) -> None:
+    """None leaves the study's choice as it is, or makes the usual one. An empty `column` means that there is none."""
+    before = info.roles.get("confirmed")
+    if column is None:
+        chosen = before if before is not None and before in ("", *table) else confirmation.usual_column(table)
+    else:
+        chosen = column and columns.find(table, column)
+    if trusted and not chosen:
+        raise SeplError("Name the column that says how each label was confirmed, with --confirmed.")
+    if not chosen:
+        info.trusted = []
+    elif trusted is not None:
+        info.trusted = confirmation.choose_trusted(table[chosen], trusted)
+    elif chosen != before:
+        info.trusted = confirmation.proven_values(table[chosen])
+        if column and not info.trusted:
+            raise SeplError(
+                f'Say which values of "{chosen}" prove a label, with --trusted. {confirmation.listing(table[chosen])}'
+            )
+    info.roles = {role: name for role, name in info.roles.items() if role != "confirmed"}
+    if chosen or "" in (column, before):  # without the role, a column that arrives later is still picked up
+        info.roles["confirmed"] = chosen
+
+
 def _record_roles(info: Info, found: Scan, cuts: Sequence[float]) -> None:
-    info.roles = {role: getattr(found.roles, role) or "" for role in ("image", "label", "domain", "group")}
+    info.roles |= {role: getattr(found.roles, role) or "" for role in ("image", "label", "domain", "group")}
     info.readers = found.roles.readers or []
     info.one_hot = found.roles.one_hot
     info.cuts = list(cuts)
@@ -141,7 +169,9 @@ def _append(before: Content, new: Content, info: Info, roles: Roles) -> Content:
     images = new.images[~repeated].copy()
     images["image_id"] = short_ids(images["image_id"].tolist(), frozenset(before.images["image_id"]))
     images["key"] = _keys(images)
-    renamed = {getattr(roles, role): column for role, column in info.roles.items() if column and getattr(roles, role)}
+    renamed = {
+        getattr(roles, role): column for role, column in info.roles.items() if column and getattr(roles, role, "")
+    }
     table = (
         new.table[~repeated].drop(columns=set(renamed.values()) - set(renamed), errors="ignore").rename(columns=renamed)
     )

@@ -38,7 +38,7 @@ class Model:
     rule: Rule
     familiarity: Familiarity
     card: dict[str, Any] = field(default_factory=dict)
-    """The record of the run that made it."""
+    """The record of the run that made it, as JSON."""
 
     @torch.no_grad()
     def __call__(self, features: np.ndarray, rows: np.ndarray | None = None) -> Output:

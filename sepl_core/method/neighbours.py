@@ -5,7 +5,9 @@ import numpy as np
 from sepl_core.seeds import rng_for
 
 CELL = 4000
+"""Rows that are compared with each other."""
 VISITS = 3
+"""Cells that each row is searched in, so that a pair on a border still meets."""
 
 
 def close_pairs(vectors: np.ndarray, each: int) -> np.ndarray:

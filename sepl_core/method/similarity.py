@@ -11,9 +11,12 @@ from sepl_core.method.common.outcome import Panel
 from sepl_core.method.common.sample import Sample, chunks
 from sepl_core.method.model import split
 from sepl_core.method.standard.kernel_panel import KernelPanel
-from sepl_core.method.standard.projection import Projection, fit_projection, joined
+from sepl_core.method.standard.projection import Projection, Subspace, joined
 
 WIDTH = 320
+FIT_ROWS = 3000
+WHITENING = 0.25
+"""Directions are weighted by their variance to minus this power. Fine detail is what marks two photos of one case."""
 
 
 @dataclass
@@ -36,9 +39,10 @@ def fit_embedder(sample: Sample, panel: Panel, rng: np.random.Generator) -> Embe
     if isinstance(panel, KernelPanel):
         projections = panel.projections
     else:
-        projections = [fit_projection(sample, index, rng) for index in range(len(sample.layers))]
+        projections = [Subspace(sample, index, rng).projection(camera_weight=0) for index in range(len(sample.layers))]
     embedder = Embedder(sample.layers, projections, torch.empty(0))
-    points = embedder.points(sample.features[np.sort(rng.permutation(sample.rows)[:3000])])
+    points = embedder.points(sample.features[np.sort(rng.permutation(sample.rows)[:FIT_ROWS])])
     variance, axes = torch.linalg.eigh(points.T @ points)
-    embedder.basis = (axes * (variance.clamp_min(0) + variance.mean() + 1e-9) ** -0.25)[:, -WIDTH:].contiguous()
+    weights = (variance.clamp_min(0) + variance.mean() + 1e-9) ** -WHITENING
+    embedder.basis = (axes * weights)[:, -WIDTH:].contiguous()
     return embedder

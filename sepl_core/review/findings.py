@@ -2,55 +2,74 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from sepl_core.method.neighbours import close_pairs
+from sepl_core.workspace.scores import Finding
 from sepl_core.workspace.studies import SKETCH_SIDE, Study
 
-KINDS = ("exact duplicate", "near duplicate", "possibly one case", "conflicting labels", "blank", "off-topic")
+PAIR_KINDS = ("exact duplicate", "near duplicate", "possibly one case")
 FREQUENCIES = 12
+"""Cosine coefficients a side that are compared: half of what a sketch holds, since the finest are noise."""
+DETAIL_POWER = 1.5
 SAME_PICTURE = 0.98
 SAME_CASE = 0.75
+"""How alike two photos of one case are, where the study has too few known pairs to say."""
+FEWEST_KNOWN_PAIRS = 30
+IMAGES_A_SUGGESTION = 30
+"""At most one possible case for this many images, so that the queue can be finished."""
 BLANK_RANGE = 6
+"""Grey levels."""
 OUTLIER = 4.5
+"""Robust standard deviations."""
 
 
-def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: np.ndarray) -> np.ndarray:
-    """(findings, 4): index into KINDS, row, other row or -1, and a score from 0 to 1."""
+def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: np.ndarray) -> list[Finding]:
     images = study.images
     sketches = study.sketches()
     blank = np.ptp(sketches, axis=(1, 2)) < BLANK_RANGE
     first = images.index.to_series().groupby(images["sha"]).transform("first").to_numpy()
-    copies = np.flatnonzero(first != np.arange(len(first)))
-    distinct = np.flatnonzero((first == np.arange(len(first))) & ~blank)
-    named_group = images["group"].to_numpy(object)
+    is_copy = first != np.arange(len(first))
+    distinct = np.flatnonzero(~is_copy & ~blank)
 
     near, likeness = _same_pictures(sketches[distinct])
     near = distinct[near]
-    # Two shots of one lesion are expected to look alike, unless they disagree about something.
-    labels = images["label"].to_numpy(object)
-    domains = images["domain"].to_numpy(object)
-    expected = (named_group[near[:, 0]] != "") & np.all(
-        [column[near[:, 0]] == column[near[:, 1]] for column in (named_group, labels, domains)], axis=0
-    )
-    alike = distinct[close_pairs(embedding[distinct], 3)]
-    cosine = np.einsum("nd,nd->n", embedding[alike[:, 0]], embedding[alike[:, 1]])
-    linked = groups[alike[:, 0]] == groups[alike[:, 1]]
-    # Known groups show how alike two images of one case are in this study.
-    enough = np.quantile(cosine[linked], 0.25) if linked.sum() >= 30 else SAME_CASE
-    fresh = ~linked & ~np.isin(alike @ [len(first), 1], near @ [len(first), 1]) & (cosine > enough)
-    best = np.flatnonzero(fresh)[np.argsort(-cosine[fresh])][: len(images) // 30]
+    surprising = ~_expected(images, near)
+    alike, cosines = _possible_cases(distinct[close_pairs(embedding[distinct], 3)], near, groups, embedding)
+    conflicts = _conflicts(images, study.info.roles.get("group", ""))
     strange = np.flatnonzero((strangeness > OUTLIER) & ~blank)
-    found = [
-        (first[copies], copies, 1),
-        (*near[~expected].T, likeness[~expected]),
-        (*alike[best].T, cosine[best]),
-        (*_conflicts(images, study.info.roles.get("group", "")), 1),
-        (np.flatnonzero(blank), -1, 1),
-        (strange, -1, 1 - 2 / strangeness[strange]),
+    return [
+        *_findings("exact duplicate", first[is_copy], np.flatnonzero(is_copy)),
+        *_findings("near duplicate", near[surprising, 0], near[surprising, 1], likeness[surprising]),
+        *_findings("possibly one case", alike[:, 0], alike[:, 1], cosines),
+        *_findings("conflicting labels", *conflicts),
+        *_findings("blank", np.flatnonzero(blank)),
+        *_findings("off-topic", strange, scores=1 - 2 / strangeness[strange]),
     ]
-    return np.concatenate(
-        [np.stack(np.broadcast_arrays(kind, *columns), axis=1) for kind, columns in enumerate(found)]
-    ).astype(np.float32)
+
+
+def _findings(kind: str, rows: np.ndarray, others: ArrayLike = -1, scores: ArrayLike = 1.0) -> list[Finding]:
+    columns = (column.tolist() for column in np.broadcast_arrays(rows, others, scores))
+    return [Finding(kind, *values) for values in zip(*columns, strict=True)]
+
+
+def _expected(images: pd.DataFrame, pairs: np.ndarray) -> np.ndarray:
+    """Two shots of one lesion should look alike, unless they disagree about something."""
+    cells = images[["group", "label", "domain"]].to_numpy(object)[pairs]
+    return (cells[:, 0, 0] != "") & (cells[:, 0] == cells[:, 1]).all(axis=1)
+
+
+def _possible_cases(
+    pairs: np.ndarray, duplicates: np.ndarray, groups: np.ndarray, embedding: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Unlinked pairs that are as alike as three quarters of the linked ones, and their cosines."""
+    cosines = np.einsum("nd,nd->n", embedding[pairs[:, 0]], embedding[pairs[:, 1]])
+    linked = groups[pairs[:, 0]] == groups[pairs[:, 1]]
+    enough = np.quantile(cosines[linked], 0.25) if linked.sum() >= FEWEST_KNOWN_PAIRS else SAME_CASE
+    reported = np.isin(pairs @ [len(groups), 1], duplicates @ [len(groups), 1])
+    fresh = np.flatnonzero(~linked & ~reported & (cosines > enough))
+    best = fresh[np.argsort(-cosines[fresh])][: len(groups) // IMAGES_A_SUGGESTION]
+    return pairs[best], cosines[best]
 
 
 def _same_pictures(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,18 +77,16 @@ def _same_pictures(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     frequency = np.arange(FREQUENCIES)
     basis = np.cos(np.pi * np.outer(frequency, np.arange(SKETCH_SIDE) + 0.5) / SKETCH_SIDE).astype(np.float32)
     # All lesions share their coarse shape; it is the finer detail that tells two pictures apart.
-    detail = _unit(
-        basis
-        @ sketches.astype(np.float32)
-        @ basis.T
-        * np.hypot(*np.meshgrid(frequency, frequency), dtype=np.float32) ** 1.5
-    )
-    size = (np.abs(detail) + np.abs(detail.mT))[:, *np.triu_indices(FREQUENCIES)]
-    pairs = close_pairs(_unit(size - size.sum(axis=0) / max(len(size), 1)), 2)
-    a = detail[pairs[:, 0]]
-    b = detail[pairs[:, 1]]
+    emphasis = np.hypot(*np.meshgrid(frequency, frequency), dtype=np.float32) ** DETAIL_POWER
+    detail = _unit(basis @ sketches.astype(np.float32) @ basis.T * emphasis)
+    unturned = (np.abs(detail) + np.abs(detail.mT))[:, *np.triu_indices(FREQUENCIES)]
+    pairs = close_pairs(_unit(unturned - unturned.sum(axis=0) / max(len(unturned), 1)), 2)
+    first = detail[pairs[:, 0]]
+    second = detail[pairs[:, 1]]
     signs = [np.ones(FREQUENCIES), (-1.0) ** frequency]
-    likeness = np.max([(a * turned) @ x @ y for turned in (b, b.mT) for x in signs for y in signs], axis=0)
+    likeness = np.max(
+        [(first * turned) @ x @ y for turned in (second, second.mT) for x in signs for y in signs], axis=0
+    )
     return pairs[likeness > SAME_PICTURE], likeness[likeness > SAME_PICTURE].clip(max=1)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from sepl_core import wording
 from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
-from sepl_core.review.worklist import Case, Worklist
+from sepl_core.review.worklist import Worklist
+from sepl_core.workspace.scores import Finding
 
 FINDINGS = {
     "exact duplicate": "These two files are identical.",
@@ -18,7 +19,7 @@ FINDINGS = {
 }
 
 
-def reason(worklist: Worklist, case: Case) -> str:
+def reason(worklist: Worklist, case: Finding) -> str:
     row = case.row
     name = worklist.study.class_name
     if case.kind in FINDINGS:
@@ -31,7 +32,7 @@ def reason(worklist: Worklist, case: Case) -> str:
         ]
         return FINDINGS[case.kind] + (f" Their {' and '.join(differing)} differ." if differing else "")
     classes = worklist.classes.tolist()
-    seen = worklist.run.scores.probabilities[worklist.in_run[row]]
+    seen = worklist.run.scores.from_image[worklist.in_run[row]]
     odds = [
         f"{name(label)} {wording.chance(seen[classes.index(label)])}"
         for label in (worklist.suggested[row], worklist.labels[row])
@@ -45,6 +46,11 @@ def reason(worklist: Worklist, case: Case) -> str:
         if others
         else ""
     )
+    if worklist.hardness[row]:
+        return (
+            f"A hard case: the label is proven, yet from the image alone the model gives {' and '.join(odds)}. "
+            "Keep the label unless the record itself was mixed up."
+        )
     return f"From the image alone, the model gives {' and '.join(odds)}.{support}"
 
 
@@ -69,8 +75,10 @@ def brief_scores(worklist: Worklist, row: int) -> str:
 
 
 def votes(worklist: Worklist, row: int) -> str:
-    cast = zip(worklist.run.scores.votes[worklist.in_run[row]], worklist.run.record.members, strict=True)
-    counts = Counter(worklist.run.record.names[vote] for vote, member in cast if len(member["layers"]) == 1)
+    cast = worklist.run.scores.layer_votes[worklist.in_run[row]]
+    counts = Counter(worklist.run.record.names[vote] for vote in cast if vote >= 0)
+    if not counts:
+        return ""
     return f"The layers' votes: {', '.join(f'{count} for {name}' for name, count in counts.most_common())}."
 
 

@@ -30,15 +30,8 @@ class ReviewState:
     def status(self, key: str, label: str) -> str:
         if key in self.labels:
             return "kept" if self.labels[key] == label else "relabelled"
-        return (
-            "excluded"
-            if key in self.excluded
-            else "disputed"
-            if key in self.disputed
-            else "unsure"
-            if key in self.unsure
-            else "open"
-        )
+        states = {"excluded": self.excluded, "disputed": self.disputed, "unsure": self.unsure}
+        return next((name for name, keys in states.items() if key in keys), "open")
 
 
 def read(study: Study, experiment: str = "") -> ReviewState:

@@ -20,6 +20,8 @@ class Tally(NamedTuple):
     recent: list[bool]
     """Whether each of the last few images reviewed had a wrong label."""
     remaining: float
+    limits: tuple[float, float] | None
+    """Of the wrong labels that remain, where the run has an interval."""
 
 
 def tally(worklist: Worklist, decided: ReviewState) -> Tally:
@@ -30,7 +32,23 @@ def tally(worklist: Worklist, decided: ReviewState) -> Tally:
     gone = [worklist.study.row_of[key] for key in decided.excluded if key in worklist.study.row_of]
     expected = np.nansum(worklist.p_wrong[rows])
     unseen = np.nansum(np.delete(worklist.p_wrong, rows + gone))
-    return Tally(len(keys), sum(wrong), wrong[-RECENT:], float(unseen * (sum(wrong) + TRUST) / (expected + TRUST)))
+    remaining = float(unseen * (sum(wrong) + TRUST) / (expected + TRUST))
+    return Tally(len(keys), sum(wrong), wrong[-RECENT:], remaining, _limits(worklist, keys, wrong, remaining))
+
+
+def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: float) -> tuple[float, float] | None:
+    """The run's interval, less the errors found since it was trained, and no more than the images not yet seen."""
+    if not (summary := worklist.run.record.labels):
+        return None
+    scores = worklist.run.scores
+    places = worklist.in_run[[worklist.study.row_of[key] for key in keys]]
+    trained = (places >= 0) & scores.trained[places]
+    found_since = int((np.array(wrong, bool) & trained & (scores.reviewed[places] < 0)).sum())
+    images = int(scores.trained.sum())
+    low = min(images * summary.share_wrong.low - found_since, remaining)
+    high = max(images * summary.share_wrong.high - found_since, remaining)
+    unseen = images - int(trained.sum())
+    return float(np.clip(low, 0, unseen)), float(np.clip(high, 0, unseen))
 
 
 def agreement(items: Iterable[Iterable[str]]) -> tuple[float | None, int]:

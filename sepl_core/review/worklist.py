@@ -1,33 +1,34 @@
 """The cases that one run offers for review, and the queues that order them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import columns, ham10000
+from sepl_core.data import confirmation
 from sepl_core.importing.labels import reader_labels
-from sepl_core.method import metrics
 from sepl_core.review import state
-from sepl_core.review.findings import KINDS
+from sepl_core.review.findings import PAIR_KINDS
 from sepl_core.review.state import ReviewState
+from sepl_core.scoring import suspicion
 from sepl_core.workspace.runs import Run
+from sepl_core.workspace.scores import Finding
 from sepl_core.workspace.studies import Study
 
-QUEUES = ("Likely wrong", "Ambiguous", "Unsure", "Readers disagree", "Duplicates and other findings", "Everything")
+QUEUES = (
+    "Likely wrong",
+    "Hard cases",
+    "Ambiguous",
+    "Unsure",
+    "Readers disagree",
+    "Duplicates and other findings",
+    "Everything",
+)
 STATES = ("To review", "Second reading", "Kept", "Relabelled", "Excluded", "Any")
 LABEL = "label"
-PAIR_KINDS = KINDS[:3]
-
-
-class Case(NamedTuple):
-    kind: str
-    row: int
-    other: int
-    """The second image of a pair, or -1."""
-    score: float
+"""The kind of case that asks about one image's label."""
 
 
 @dataclass(frozen=True)
@@ -46,110 +47,55 @@ class Worklist:
         self.run = run
         self.study = study
         self.experiment = run.settings.experiment
-        scores = run.scores
         self.classes = np.array(run.record.classes, object)
         self.keys = study.images["key"].to_numpy(object)
+        scores = run.scores
         self.in_run = pd.Index(scores.keys).get_indexer(pd.Index(self.keys))
+        known = self.in_run >= 0
+        trained = known & scores.trained[self.in_run]
+
         self.labels = study.images["label"].to_numpy(object, copy=True)
-        rows = np.flatnonzero((self.in_run >= 0) & scores.trained[self.in_run])
         if self.experiment:
-            self.labels[rows] = self.classes[scores.given[self.in_run[rows]]]
-        known = np.flatnonzero(self.in_run >= 0)
+            self.labels[trained] = self.classes[scores.given[self.in_run[trained]]]
         codes = pd.Index(self.classes).get_indexer(pd.Index(self.labels))
         posterior = scores.posterior[self.in_run]
-        self.p_wrong = np.full(len(self.keys), np.nan)
-        self.p_wrong[rows] = metrics.p_wrong(posterior[rows], codes[rows])
+        self.p_wrong = np.where(trained, suspicion.p_wrong(posterior, codes), np.nan)
         # The best class other than the label, so that there is always a second opinion to weigh.
-        self.suggested = np.full(len(self.keys), "", object)
-        self.suggested[known] = self.classes[
-            np.where(np.arange(len(self.classes)) == codes[:, None], -1, posterior).argmax(axis=1)
-        ][known]
+        alternatives = np.where(np.arange(len(self.classes)) == codes[:, None], -1, posterior)
+        self.suggested = np.where(known, self.classes[alternatives.argmax(axis=1)], "")
 
-        in_study = np.r_[pd.Index(self.keys).get_indexer(pd.Index(scores.keys)), -1]
-        kind, first, second = scores.findings[:, :3].astype(int).T
-        others = pd.DataFrame(
-            {
-                "kind": np.array(KINDS, object)[kind],
-                "row": in_study[first],
-                "other": in_study[second],
-                "score": scores.findings[:, 3],
-            }
-        )
-        others = others[(others["row"] >= 0) & ((others["other"] >= 0) | (second < 0))]
+        self.hardness = np.zeros(len(self.keys))
+        """How strongly the model disagrees with a trusted label, and zero for any other image."""
+        hard = self._in_study(scores.hard_cases())
+        self.hardness[hard["row"].to_numpy(int)] = hard["score"]
         # An image that the run did not train on has a case only so that readers' disagreements can be settled.
-        own = pd.DataFrame({"kind": LABEL, "row": known, "other": -1, "score": self.p_wrong[known]})
-        cases = pd.concat([own, others], ignore_index=True).astype({"kind": object})
+        own = pd.DataFrame({"kind": LABEL, "row": np.flatnonzero(known), "other": -1, "score": self.p_wrong[known]})
+        cases = pd.concat([own, self._in_study(scores.findings)], ignore_index=True).astype({"kind": object})
         self.cases = cases.sort_values("score", ascending=False, kind="stable", ignore_index=True)
 
     def review_state(self) -> ReviewState:
         return state.read(self.study, self.experiment)
 
     def queue(self, decided: ReviewState, reviewer: str, filters: Filters) -> pd.DataFrame:
-        """Columns kind, row, other and score. What the reviewer has already seen goes to the back."""
-        cases = self.cases
-        scores = self.run.scores
-        rows = cases["row"].to_numpy()
-        others = cases["other"].to_numpy()
-        is_label = (cases["kind"] == LABEL).to_numpy()
-        is_pair = cases["kind"].isin(PAIR_KINDS).to_numpy()
-
-        def among(keys: set[str] | dict[str, str] | list[str]) -> np.ndarray:
-            flags = np.zeros(len(self.keys), bool)
-            flags[[self.study.row_of[key] for key in keys if key in self.study.row_of]] = True
-            return flags[rows]
-
-        live = decided.live
-        mine = live[(live["reviewer"] == reviewer) & (live["action"] != "comment")]
-        settled = among(decided.labels) | among(decided.excluded)
-        answered = settled | among(list(decided.answers))
-        by_me = among([key for key, answers in decided.answers.items() if reviewer in answers])
-        seen = np.zeros(len(cases))
-        if len(mine):
-            order = pd.Series(np.arange(1, len(mine) + 1), mine["key"].to_numpy()).groupby(level=0).max()
-            seen = order.reindex(self.keys[rows], fill_value=0).to_numpy(float)
-        pair_log = live[live["action"].isin(["same", "different"])]
-        judged = pair_log.groupby(["key", "other"])["reviewer"].agg(set).to_dict() if len(pair_log) else {}
-        for case in np.flatnonzero(is_pair):
-            who = judged.get((self.keys[rows[case]], self.keys[others[case]]), set())
-            answered[case] = bool(who)
-            by_me[case] = reviewer in who
-
-        trained = is_label & ~np.isnan(self.p_wrong[rows])
-        disagreeing = among(decided.disputed) | (self.readers_disagree[rows] & ~settled)
-        wanted = {
-            "Likely wrong": trained,
-            "Ambiguous": is_label & scores.ambiguous[self.in_run[rows]],
-            "Unsure": is_label & among(decided.unsure),
-            "Readers disagree": is_label & disagreeing,
-            "Duplicates and other findings": ~is_label,
-            "Everything": trained | ~is_label,
-        }[filters.queue]
-        changed = among([key for key, label in decided.labels.items() if label != self.label_of(key)])
-        wanted = (
-            wanted
-            & {
-                "To review": ~settled if filters.queue in ("Unsure", "Readers disagree") else ~answered,
-                "Second reading": answered & ~by_me,
-                "Kept": among(decided.labels) & ~changed,
-                "Relabelled": changed,
-                "Excluded": among(decided.excluded),
-                "Any": True,
-            }[filters.state]
-        )
+        """The fields of a Finding, as columns. What the reviewer has already seen goes to the back."""
+        rows = self.cases["row"].to_numpy()
+        wanted = self._in_queue(decided, filters.queue) & self._in_state(decided, reviewer, filters)
         for value, column in (
             (filters.label, self.labels),
             (filters.domain, self.domains),
             (filters.suggested, self.suggested),
         ):
-            wanted = wanted if value is None else wanted & (column[rows] == value)
+            if value is not None:
+                wanted &= column[rows] == value
         chosen = np.flatnonzero(wanted)
-        if filters.queue == "Ambiguous":
-            chosen = chosen[np.argsort(-scores.entropy[self.in_run[rows[chosen]]], kind="stable")]
-        return cases.iloc[chosen[np.argsort(seen[chosen], kind="stable")]]
+        own_order = {"Ambiguous": self.run.scores.entropy[self.in_run], "Hard cases": self.hardness}
+        if filters.queue in own_order:
+            chosen = chosen[np.argsort(-own_order[filters.queue][rows[chosen]], kind="stable")]
+        return self.cases.iloc[chosen[np.argsort(self._last_seen(decided, reviewer)[rows[chosen]], kind="stable")]]
 
     def favourite(self, row: int) -> str:
-        """The model's answer from the image alone."""
-        return self.classes[self.run.scores.named[self.in_run[row]]]
+        """The likeliest class from the image alone."""
+        return self.classes[self.run.scores.from_image[self.in_run[row]].argmax()]
 
     def label_of(self, key: str) -> str | None:
         return self.labels[self.study.row_of[key]] if key in self.study.row_of else None
@@ -162,15 +108,74 @@ class Worklist:
     def nearest(self, row: int, label: str, count: int) -> list[int]:
         """The most alike images with this label, from other groups, among those whose label is not in doubt."""
         groups = self.run.scores.groups[self.in_run]
-        rows = np.flatnonzero((self.labels == label) & (self.p_wrong < 0.5) & (groups != groups[row]))
+        rows = np.flatnonzero((self.labels == label) & (self.p_wrong < suspicion.LIKELY) & (groups != groups[row]))
         likeness = self._embedding @ self._embedding[row]
         return rows[np.argsort(-likeness[rows])[:count]].tolist()
 
     def confirmation(self, row: int) -> str:
-        """How the label was established, where the table says."""
-        column = next((c for c in self.study.table if c.lower() in ("dx_type", "diagnosis_confirm_type")), None)
-        text = str(self.study.table[column].iloc[row]) if column else ""
-        return ham10000.CONFIRMATIONS.get(text, "" if text.lower() in columns.MISSING else text)
+        """How the label was established, where the table says. That holds for no label of an experiment."""
+        column = self.study.info.roles.get("confirmed", "")
+        return "" if self.experiment else confirmation.describe(self.study.confirmations.iloc[row], column)
+
+    def _in_study(self, findings: Iterable[Finding]) -> pd.DataFrame:
+        """From the run's rows to the study's, without findings whose images have left it."""
+        table = pd.DataFrame(list(findings), columns=list(Finding._fields))
+        table = table.astype({"row": int, "other": int, "score": float})
+        places = np.append(pd.Index(self.keys).get_indexer(pd.Index(self.run.scores.keys)), -1)
+        moved = table.assign(row=places[table["row"]], other=places[table["other"]])
+        return moved[(moved["row"] >= 0) & ((moved["other"] >= 0) | (table["other"] < 0))]
+
+    def _in_queue(self, decided: ReviewState, queue: str) -> np.ndarray:
+        rows = self.cases["row"].to_numpy()
+        is_label = (self.cases["kind"] == LABEL).to_numpy()
+        trained = is_label & ~np.isnan(self.p_wrong[rows])
+        unsettled = ~self._about([*decided.labels, *decided.excluded])
+        return {
+            "Likely wrong": trained,
+            "Hard cases": is_label & (self.hardness[rows] > 0),
+            "Ambiguous": is_label & self.run.scores.ambiguous[self.in_run[rows]],
+            "Unsure": is_label & self._about(decided.unsure),
+            "Readers disagree": is_label & (self._about(decided.disputed) | (self.readers_disagree[rows] & unsettled)),
+            "Duplicates and other findings": ~is_label,
+            "Everything": trained | ~is_label,
+        }[queue]
+
+    def _in_state(self, decided: ReviewState, reviewer: str, filters: Filters) -> np.ndarray:
+        settled = self._about([*decided.labels, *decided.excluded])
+        answered = settled | self._about(decided.answers)
+        by_me = self._about(key for key, answers in decided.answers.items() if reviewer in answers)
+        for case, judges in self._pair_judges(decided).items():
+            answered[case] = bool(judges)
+            by_me[case] = reviewer in judges
+        changed = self._about(key for key, label in decided.labels.items() if label != self.label_of(key))
+        return {
+            "To review": ~settled if filters.queue in ("Unsure", "Readers disagree") else ~answered,
+            "Second reading": answered & ~by_me,
+            "Kept": self._about(decided.labels) & ~changed,
+            "Relabelled": changed,
+            "Excluded": self._about(decided.excluded),
+            "Any": np.ones(len(self.cases), bool),
+        }[filters.state]
+
+    def _about(self, keys: Iterable[str]) -> np.ndarray:
+        """Which cases are about one of these images."""
+        flags = np.zeros(len(self.keys), bool)
+        flags[[self.study.row_of[key] for key in keys if key in self.study.row_of]] = True
+        return flags[self.cases["row"].to_numpy()]
+
+    def _pair_judges(self, decided: ReviewState) -> dict[int, set[str]]:
+        """Who has judged each case that is a pair."""
+        log = decided.live[decided.live["action"].isin(["same", "different"])]
+        judged = log.groupby(["key", "other"])["reviewer"].agg(set).to_dict() if len(log) else {}
+        pairs = self.cases[self.cases["kind"].isin(PAIR_KINDS)]
+        keys = zip(self.keys[pairs["row"]], self.keys[pairs["other"]], strict=True)
+        return {case: judged.get(pair, set()) for case, pair in zip(pairs.index, keys, strict=True)}
+
+    def _last_seen(self, decided: ReviewState, reviewer: str) -> np.ndarray:
+        """For each image, the place in the log of this reviewer's last action on it, or zero."""
+        mine = decided.live[(decided.live["reviewer"] == reviewer) & (decided.live["action"] != "comment")]
+        places = pd.Series(np.arange(1, len(mine) + 1), mine["key"].to_numpy()).groupby(level=0).max()
+        return places.reindex(self.keys, fill_value=0).to_numpy()
 
     @cached_property
     def readers(self) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import pandas as pd
 from sepl_core.data import splits
 from sepl_core.errors import SeplError
 from sepl_core.review import state
+from sepl_core.scoring.answers import Key
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.workspace.studies import Study
@@ -32,13 +33,26 @@ class Dataset:
     domains: np.ndarray
     groups: np.ndarray
     given: np.ndarray
-    confirmed: np.ndarray
+    """As it goes into training, with any flip. None for an excluded image."""
+    reviewed: np.ndarray
+    """What reviewers settled on, which outranks the given label."""
+    trusted: np.ndarray
+    original: np.ndarray
     truth: np.ndarray
-    """For scoring only."""
+    """The labels as imported and as reviewed. Both are for scoring only."""
 
     @property
     def best_labels(self) -> np.ndarray:
-        return np.where(self.confirmed >= 0, self.confirmed, self.given)
+        return np.where(self.reviewed >= 0, self.reviewed, self.given)
+
+    @property
+    def groups_are_lesions(self) -> bool:
+        """Not where a patient column joins several lesions into one group."""
+        named_so = "lesion" in self.study.info.roles.get("group", "").lower()
+        return named_so and not (self.study.images["patient"] != "").any()
+
+    def key(self, labels: np.ndarray) -> Key:
+        return Key(labels, self.groups, self.domains, np.isin(self.classes, self.study.info.serious))
 
     def split(self, held_out: str | None) -> Split:
         train = self.given >= 0
@@ -47,12 +61,14 @@ class Dataset:
             held_out = self.find_domain(held_out)
             outside, test = splits.hold_out(self.domains, self.groups, held_out)
             train &= outside
-        counts = int(train.sum()), len(set(self.best_labels[train])), len(set(self.groups[train]))
-        if any(found < least for found, least in zip(counts, (FEWEST_IMAGES, 2, FEWEST_GROUPS), strict=True)):
+        images = int(train.sum())
+        classes = len(set(self.best_labels[train]))
+        groups = len(set(self.groups[train]))
+        if images < FEWEST_IMAGES or classes < 2 or groups < FEWEST_GROUPS:
             where = "The study has" if held_out is None else f'Holding out "{held_out}" leaves'
             raise SeplError(
                 f"Training needs at least {FEWEST_IMAGES} labelled images, 2 classes and {FEWEST_GROUPS} groups. "
-                f"{where} {counts[0]}, {counts[1]} and {counts[2]}."
+                f"{where} {images}, {classes} and {groups}."
             )
         return Split(held_out, np.flatnonzero(train), np.flatnonzero(test))
 
@@ -65,32 +81,42 @@ class Dataset:
 
 def assemble(study: Study, settings: Settings) -> Dataset:
     images = study.images
-    classes = study.info.classes
     real = state.read(study)
     decided = state.read(study, settings.experiment) if settings.flip else real
-    classes = sorted({*classes, *real.labels.values(), *decided.labels.values()})
+    classes = sorted({*study.info.classes, *real.labels.values(), *decided.labels.values()})
     if len(classes) < 2:
         raise SeplError(f"Training needs at least 2 classes, and the study has {len(classes)}.")
 
     def codes(labels: pd.Series) -> np.ndarray:
         return pd.Index(classes).get_indexer(pd.Index(labels)).astype(np.int64)
 
-    given, confirmed, corrected = (
-        codes(images["label"]),
-        *(codes(images["key"].map(v.labels)) for v in (decided, real)),
-    )
-    truth = np.where(corrected >= 0, corrected, given)
-    if settings.flip:
-        # In the order of the images' content, so that the same images get the same flips in any layout.
-        order = np.argsort(images["key"].to_numpy(object))
-        order = order[given[order] >= 0]
-        truth = given.copy()
-        given[order] = splits.flip(
-            given[order], settings.flip, len(study.info.classes), rng_for(settings.seed, "flips")
-        )
-    given = np.where(given >= 0, given, confirmed)
-    excluded = images["key"].isin(real.excluded | decided.excluded).to_numpy()
-    given[excluded] = truth[excluded] = -1
+    imported = codes(images["label"])
+    corrected = codes(images["key"].map(real.labels))
+    reviewed = codes(images["key"].map(decided.labels))
+    original = np.where(imported >= 0, imported, corrected)
+    truth = np.where(corrected >= 0, corrected, imported)
+    given = _flipped(truth, images["key"], len(classes), settings) if settings.flip else original.copy()
+    given[images["key"].isin(real.excluded | decided.excluded).to_numpy()] = -1
+    truth[images["key"].isin(real.excluded).to_numpy()] = -1
+
     pairs = [(study.row_of[a], study.row_of[b]) for a, b in real.same if a in study.row_of and b in study.row_of]
-    groups = splits.link(len(images), [images[column] for column in ("group", "patient", "sha")], pairs)
-    return Dataset(study, classes, images["domain"].to_numpy(object), groups, given, confirmed, truth)
+    return Dataset(
+        study=study,
+        classes=classes,
+        domains=images["domain"].to_numpy(object),
+        groups=splits.link(len(images), [images[column] for column in ("group", "patient", "sha")], pairs),
+        given=given,
+        reviewed=reviewed,
+        trusted=study.trusted & (not settings.flip),  # pathology did not confirm a flipped label
+        original=original,
+        truth=truth,
+    )
+
+
+def _flipped(labels: np.ndarray, keys: pd.Series, classes: int, settings: Settings) -> np.ndarray:
+    """In the order of the images' content, so that the same images get the same flips in any layout."""
+    order = np.argsort(keys.to_numpy(object))
+    order = order[labels[order] >= 0]
+    flipped = labels.copy()
+    flipped[order] = splits.flip(labels[order], settings.flip, classes, rng_for(settings.seed, "flips"))
+    return flipped

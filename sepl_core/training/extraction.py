@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from sepl_core.data import reencode
+from sepl_core.data import camera, reencode
 from sepl_core.data.decode import network_input
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import SIDE, Layer
@@ -13,8 +14,20 @@ from sepl_core.progress import Progress
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
-FEWEST_COPIES = 100
-MOST_COPIES = 640
+
+class Copies(NamedTuple):
+    """A way to change an image without changing what it shows. Each copy costs a pass through the network."""
+
+    make: Callable[[bytes, int, str], np.ndarray]
+    recipe: str
+    stage: str
+    one_in: int
+    fewest: int
+    most: int
+
+
+RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 100, 640)
+OTHER_CAMERA = Copies(camera.copy, camera.RECIPE, "Learning what cameras change", 16, 40, 400)
 
 
 class Features:
@@ -26,18 +39,16 @@ class Features:
         self.layers = layers_of(encoders)
         self.array = self._extract(self.shas.tolist(), partial(pixels, study), "Looking at the images")
 
-    def drift(self, rows: np.ndarray) -> np.ndarray:
-        """How the features of some of `rows` move when the image is saved another way. Needs no labels."""
-        count = min(max(len(rows) // 8, FEWEST_COPIES), MOST_COPIES)
+    def moves(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
+        """How the features of some of `rows` move in a copy. Needs no labels."""
+        count = min(max(len(rows) // copies.one_in, copies.fewest), copies.most)
         rows = rows[np.argsort(self.shas[rows])[:count]]  # by content, so that other splits mostly pick the same ones
 
         def load(position: int) -> np.ndarray:
-            return reencode.reencode(self.study.read(rows[position]), SIDE, self.shas[rows[position]])
+            return copies.make(self.study.read(rows[position]), SIDE, self.shas[rows[position]])
 
-        copies = self._extract(
-            [f"{sha} {reencode.RECIPE}" for sha in self.shas[rows]], load, "Learning to ignore file formats"
-        )
-        return copies.astype(np.float32) - self.array[rows]
+        keys = [f"{sha} {copies.recipe}" for sha in self.shas[rows]]
+        return self._extract(keys, load, copies.stage).astype(np.float32) - self.array[rows]
 
     def _extract(self, keys: list[str], load: Callable[[int], np.ndarray], stage: str) -> np.ndarray:
         parts = []

@@ -33,7 +33,7 @@ MOST_VALIDATED = 2000
 class Tuned(NamedTuple):
     encoder: Encoder
     unseen: np.ndarray
-    """For each training row, whether the network never trained on it."""
+    """For each training row, whether it played no part in training or choosing the network."""
     history: list[dict[str, float]]
     checkpoint: Path
 
@@ -80,9 +80,11 @@ def tune(
         )
     net.to(device.best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    aside = folds_by_group(data.groups[split.train], 5, rng_for(settings.seed, "validation")) == 0
-    rows = split.train[~aside]
-    validation = rng_for("validated").permutation(split.train[aside])[:MOST_VALIDATED]
+    # A fifth is set aside. Half of it chooses the best check, which flatters it, so the other half calibrates.
+    tenths = folds_by_group(data.groups[split.train], 10, rng_for(settings.seed, "validation"))
+    rows = split.train[tenths >= 2]
+    validation = rng_for("validated").permutation(split.train[tenths == 0])[:MOST_VALIDATED]
+    unseen = tenths == 1
     learner = BY_NAME[str(settings.learner)](featurizer, head, len(loop.domain_pools(data.domains, rows)))
     recipe = replace(
         Settings(),
@@ -104,7 +106,7 @@ def tune(
         encoder: Encoder = parts.TunedTail(base, changed, len(present), settings.blocks, hidden)
     else:
         encoder = Encoder(base.name, changed, classes=len(present))
-    return Tuned(encoder, aside & (not learner.retrain_on_all), history, checkpoint)
+    return Tuned(encoder, unseen & (not learner.retrain_on_all), history, checkpoint)
 
 
 def _watcher(

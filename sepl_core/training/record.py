@@ -2,92 +2,121 @@
 
 import hashlib
 import platform
-from dataclasses import asdict
 from importlib.metadata import version
-from typing import Any
 
 import numpy as np
 
 from sepl_core.features import device
-from sepl_core.method.common.outcome import Outcome
-from sepl_core.method.model import Model
+from sepl_core.method.learning_curve import learning_curve
+from sepl_core.method.similarity import fit_embedder
+from sepl_core.scoring import suspicion
+from sepl_core.scoring.rates import FEW, Estimate
+from sepl_core.scoring.results import HELD_OUT, Result, score_tests
+from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.training.dataset import Dataset
-from sepl_core.training.results import by_layer
-from sepl_core.training.trainer import Prepared
+from sepl_core.training.trainer import Trained
 from sepl_core.version import __version__
+from sepl_core.wording import NO_GROUPS
 from sepl_core.workspace import files
-from sepl_core.workspace.runs import FEW, Record
+from sepl_core.workspace.records import CurvePoint, Diagnostics, LabelSummary, MemberRecord, Record
+from sepl_core.workspace.scores import Scores
+
+DIAGNOSED_ROWS = 3000
+FEWEST_FOR_CURVE = 40
+"""Groups. A quarter of fewer teaches nothing."""
 
 
 def make_record(
-    data: Dataset,
-    settings: Settings,
-    prepared: Prepared,
-    model: Model,
-    fit: Outcome,
-    name: str,
-    results: list[dict[str, Any]],
-    notes: list[str],
-    seconds: float,
+    trained: Trained, data: Dataset, settings: Settings, scores: Scores, name: str, notes: list[str]
 ) -> Record:
     info = data.study.info
-    rows = prepared.split.train
-    present = prepared.present
+    rows = trained.prepared.split.train
     counts = np.bincount(data.best_labels[rows], minlength=len(data.classes))
-    if small := [
-        data.study.class_name(label) for label, count in zip(data.classes, counts, strict=True) if count < FEW
-    ]:
-        notes.append(f"Too few training images (under {FEW}) to learn or judge: {', '.join(small)}.")
-    if small := [result["domain"] for result in results if result["kind"] == "held_out" and result["images"] < FEW]:
-        notes.append(f"Too few images (under {FEW}) to judge as a domain: {', '.join(small)}.")
-    judged = prepared.sample.calibration()[0]
-    right = fit.posterior[judged].gather(1, fit.votes[judged].argmax(2)).mean(0).tolist()
-    members = [
-        {
-            "name": title,
-            "layers": layers,
-            "influence": float(pull),
-            "reliability": share,
-            "matrix": matrix.astype(float).round(3).tolist(),
-        }
-        for (title, layers), pull, share, matrix in zip(
-            model.panel.voters, fit.influence, right, fit.matrices, strict=True
-        )
-    ]
-    content = sorted(
-        zip(
-            data.study.images["key"].to_numpy(object)[rows],
-            data.best_labels[rows].tolist(),
-            data.domains[rows],
-            strict=True,
-        )
-    )
-    diagnostics = {
-        "steps": prepared.history,
-        "layers": by_layer(model, prepared.features.array, data, rows, present) if settings.flip else {},
-    }
+    results = score_tests(scores.answers, data.key(data.original), data.study.domains)
+    revised = (data.original != data.truth)[scores.answers.rows].any()
+    libraries = {name: version(name) for name in ("torch", "timm", "numpy")}
     return Record(
         name=name,
         created=files.now(),
         study_name=info.name,
         description=info.description,
         synthetic=info.synthetic,
-        settings=asdict(settings),
+        settings=settings,
         classes=data.classes,
         class_names=info.class_names,
         serious=info.serious,
         counts=counts.tolist(),
-        known=model.classes,
+        known=trained.model.classes,
         domains=sorted(set(data.domains[rows]) - {""}),
-        members=members,
+        members=_members(trained),
         results=results,
-        fingerprint=hashlib.sha256(repr(content).encode()).hexdigest()[:16],
-        versions={"sepl": __version__, "python": platform.python_version()}
-        | {p: version(p) for p in ("torch", "timm", "numpy")},
+        revised_results=score_tests(scores.answers, data.key(data.truth), data.study.domains) if revised else [],
+        labels=_label_summary(trained, scores),
+        curve=learning_curve_of(trained, scores.embedding, settings.seed),
+        fingerprint=_fingerprint(data, rows),
+        versions={"sepl": __version__, "python": platform.python_version(), **libraries},
         device=device.describe(),
-        seconds=seconds,
-        corrections=int((data.confirmed[rows] >= 0).sum()),
-        notes=notes,
-        diagnostics=diagnostics,
+        seconds=0.0,
+        corrections=int((data.reviewed[rows] >= 0).sum()),
+        notes=notes + _notes(data, counts, results),
+        diagnostics=_diagnostics(trained, data) if settings.flip else Diagnostics(trained.prepared.history),
     )
+
+
+def learning_curve_of(trained: Trained, embedding: np.ndarray, seed: int) -> list[CurvePoint]:
+    """`embedding` is the model's own, for every image. A network that saw the labels is replaced by the frozen one."""
+    sample = trained.prepared.sample
+    rng = rng_for(seed, "learning curve")
+    if len(np.unique(sample.groups)) < FEWEST_FOR_CURVE:
+        return []
+    if frozen := trained.prepared.frozen:
+        embedding = fit_embedder(frozen.sample, frozen.outcome.panel, rng)(frozen.sample.features)
+    points = embedding[sample.rows].astype(np.float32)
+    return [CurvePoint(*point) for point in learning_curve(points, sample.best_labels, sample.groups, rng)]
+
+
+def _members(trained: Trained) -> list[MemberRecord]:
+    outcome = trained.outcome
+    return [
+        MemberRecord(name, layers, float(influence), matrix.astype(float).round(3).tolist())
+        for (name, layers), influence, matrix in zip(
+            outcome.panel.voters, outcome.influence, outcome.matrices, strict=True
+        )
+    ]
+
+
+def _label_summary(trained: Trained, scores: Scores) -> LabelSummary:
+    sample = trained.prepared.sample
+    check = trained.outcome.check
+    p_wrong = scores.p_wrong[sample.rows]
+    right = p_wrong < suspicion.LIKELY
+    swaps = suspicion.swaps_noticed(check.from_image[right].numpy(), sample.best_labels[right], sample.groups[right])
+    return LabelSummary(Estimate(float(p_wrong.mean()), *check.interval), swaps, int(scores.trusted[sample.rows].sum()))
+
+
+def _fingerprint(data: Dataset, rows: np.ndarray) -> str:
+    keys = data.study.images["key"].to_numpy(object)[rows]
+    content = sorted(zip(keys, data.best_labels[rows].tolist(), data.domains[rows], strict=True))
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def _notes(data: Dataset, counts: np.ndarray, results: list[Result]) -> list[str]:
+    notes = []
+    if small := [data.study.class_name(label) for label, n in zip(data.classes, counts, strict=True) if n < FEW]:
+        notes.append(f"Too few training images (under {FEW}) to learn or judge: {', '.join(small)}.")
+    if small := [result.domain for result in results if result.kind == HELD_OUT and result.images < FEW]:
+        notes.append(f"Too few images (under {FEW}) to judge as a domain: {', '.join(small)}.")
+    if not data.study.has_groups:
+        notes.append(NO_GROUPS)
+    return notes
+
+
+def _diagnostics(trained: Trained, data: Dataset) -> Diagnostics:
+    prepared = trained.prepared
+    rows = prepared.split.train[:: 1 + len(prepared.split.train) // DIAGNOSED_ROWS]
+    votes = prepared.present[trained.model(prepared.features.array, rows).votes.argmax(axis=2)]
+    flipped = data.given[rows] != data.truth[rows]
+    source = (votes == data.truth[rows, None]).mean(axis=0)
+    by_heart = (votes == data.given[rows, None])[flipped].sum(axis=0) / max(flipped.sum(), 1)
+    return Diagnostics(prepared.history, source.tolist(), by_heart.tolist())

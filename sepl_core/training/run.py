@@ -3,24 +3,35 @@
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from sepl_core.errors import SeplError
-from sepl_core.method.common.familiarity import outlier_scores
-from sepl_core.method.model import Output
-from sepl_core.method.similarity import fit_embedder
+from sepl_core.method.common.gaussian import outlier_scores
+from sepl_core.method.model import Model
+from sepl_core.method.similarity import Embedder, fit_embedder
 from sepl_core.progress import Progress, silent
 from sepl_core.review import findings
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
+from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset, Split, assemble
+from sepl_core.training.image_scores import make_scores
 from sepl_core.training.record import make_record
-from sepl_core.training.results import Answers, make_scores, summarise
 from sepl_core.training.trainer import Trainer
 from sepl_core.workspace import jobs, model_file, runs, studies
-from sepl_core.workspace.runs import Record, Run, Scores
+from sepl_core.workspace.records import Record
+from sepl_core.workspace.runs import Run
+from sepl_core.workspace.scores import Scores
 from sepl_core.workspace.studies import Study
+
+
+class Finished(NamedTuple):
+    record: Record
+    model: Model
+    scores: Scores
+    embedder: Embedder
 
 
 def train(
@@ -43,11 +54,12 @@ def train(
         )
     trainer = Trainer(data, replace(settings, hold_out=plan[-1].held_out), progress)
     with jobs.turn(progress):
-        record, model, scores, embedder = _work(trainer, plan, name, notes)
+        finished = _work(trainer, plan, name, notes)
     progress("Saving", 0, 0)
     if not study.folder.exists():
         raise SeplError("The study was deleted while this run was training.")
-    run = runs.save(replace(record, study=study.id, parent=parent, job=job), model, scores, embedder)
+    record = replace(finished.record, study=study.id, parent=parent, job=job)
+    run = runs.save(record, model_file.dumps(finished.model), finished.scores, model_file.dumps(finished.embedder))
     trainer.discard_checkpoints()
     return run
 
@@ -73,47 +85,33 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
     return [*plan, final], notes
 
 
-def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> tuple[Record, bytes, Scores, bytes]:
+def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> Finished:
     began = time.monotonic()
     data = trainer.data
     settings = trainer.settings
-    test = Answers(data)
+    tests = []
     for split in plan:
-        prepared = trainer.prepare(split)
-        model, fit = trainer.fit(prepared)
-        test.put(split.test, prepared, model)
-    results = [summarise(test, one.test, "held_out", str(one.held_out)) for one in plan if test.scored[one.test].any()]
-    if len(results) > 1:
-        results.insert(0, summarise(test, np.flatnonzero(test.scored), "pooled"))
+        trained = trainer.fit(trainer.prepare(split))
+        if len(split.test):
+            tests.append(answering.for_held_out(trained, data))
 
-    # The kept model's view of every image: out of fold for those it trained on.
-    trainer.progress("Looking for duplicates and other findings", 0, 0)
-    own = Answers(data)
-    reference = prepared.sample.reference
-    own.put(
-        split.train,
-        prepared,
-        model,
-        Output(fit.out_of_fold.numpy(), fit.votes.numpy(), np.ones(len(split.train), bool)),
-    )
-    if reference:
-        own.scored[split.train[~reference.unseen]] = False
-    if own.scored.any():
-        results.append(summarise(own, np.flatnonzero(own.scored), "folds"))
+    trainer.progress("Testing within the training domains", 0, 0)
+    if within := answering.cross_validated(trained, data, settings.seed):
+        tests += within
     else:
         notes.append("The network may have seen every training image, so only a domain that it never saw can test it.")
-    rest = np.setdiff1d(np.arange(len(data.given)), split.train)
-    own.put(rest, prepared, model)
-    own.scored[rest] = False
 
-    embedder = fit_embedder(prepared.sample, model.panel, rng_for(settings.seed, "embedder"))
-    embedding = embedder(prepared.features.array)
+    trainer.progress("Looking for duplicates and other findings", 0, 0)
+    embedder = fit_embedder(trained.prepared.sample, trained.model.panel, rng_for(settings.seed, "embedder"))
+    embedding = embedder(trained.prepared.features.array)
     frozen = trainer.frozen
     strangeness = outlier_scores(frozen.array, frozen.layers, data.groups, rng_for(settings.seed, "outliers"))
     found = findings.find(data.study, data.groups, embedding, strangeness)
-    record = make_record(data, settings, prepared, model, fit, name, results, notes, time.monotonic() - began)
+
+    scores = make_scores(trained, data, tests, settings.gamma, embedding, found)
+    record = make_record(trained, data, settings, scores, name, notes)
+    record.seconds = time.monotonic() - began
     # The model file travels, and a checkpoint's path may name its owner.
     checkpoint = settings.checkpoint and Path(settings.checkpoint).name
-    model.card = asdict(replace(record, settings=record.settings | {"checkpoint": checkpoint}))
-    scores = make_scores(prepared, fit, settings.gamma, test if test.scored.any() else own, own, embedding, found)
-    return record, model_file.dumps(model), scores, model_file.dumps(embedder)
+    trained.model.card = asdict(replace(record, settings=replace(settings, checkpoint=checkpoint)))
+    return Finished(record, trained.model, scores, embedder)

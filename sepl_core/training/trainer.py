@@ -3,23 +3,34 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from sepl_core.features import weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.method.common.familiarity import fit_familiarity
-from sepl_core.method.common.outcome import Outcome
-from sepl_core.method.common.rule import fit_rule
+from sepl_core.method.common.outcome import Outcome, OutOfFold
+from sepl_core.method.common.rule import Aims, Cases, Rule, fit_rule
 from sepl_core.method.common.sample import Reference, Sample, span
 from sepl_core.method.model import Backbone, Model
 from sepl_core.method.paper import steps as paper
-from sepl_core.method.standard import steps as standard
+from sepl_core.method.standard.steps import Standard
 from sepl_core.progress import Progress, silent
 from sepl_core.seeds import rng_for
 from sepl_core.settings import SMALL_VIT, Settings
 from sepl_core.training.dataset import Dataset, Split
-from sepl_core.training.extraction import Features
+from sepl_core.training.extraction import OTHER_CAMERA, RESAVED, Features
+
+FEWEST_UNSEEN = 20
+"""Fewer images cannot calibrate a trained network, and the frozen one's word is taken instead."""
+
+
+class Judged(NamedTuple):
+    """The standard method on a network that has seen none of the labels."""
+
+    sample: Sample
+    outcome: Outcome
 
 
 @dataclass
@@ -32,15 +43,26 @@ class Prepared:
     present: np.ndarray
     """The data set's index of each class that occurs in training. The model knows only these."""
     history: list[dict[str, float]] = field(default_factory=list)
+    frozen: Judged | None = None
+    """Only where the network was trained on the labels."""
 
-    def head_answers(self, rows: np.ndarray) -> np.ndarray | None:
-        """What the network says by itself, if it has a head for these classes."""
-        heads = [index for index, layer in enumerate(self.features.layers) if layer.is_head]
-        return (
-            self.present[self.features.array[rows, span(self.features.layers, heads[0])].argmax(axis=1)]
-            if heads
-            else None
-        )
+    def head_answers(self, rows: np.ndarray) -> np.ndarray:
+        """What the network says by itself, or -1 if it has no head for these classes."""
+        layers = self.features.layers
+        head = next((index for index, layer in enumerate(layers) if layer.is_head), None)
+        if head is None:
+            return np.full(len(rows), -1)
+        return self.present[self.features.array[rows, span(layers, head)].argmax(axis=1)]
+
+
+@dataclass
+class Trained:
+    prepared: Prepared
+    model: Model
+    outcome: Outcome
+    aims: Aims
+    familiar: np.ndarray
+    """For each training image, out of fold."""
 
 
 class Trainer:
@@ -53,8 +75,8 @@ class Trainer:
         self.settings = settings
         self.progress = progress
         self.diagnostics = diagnostics
-        self.references: dict[bytes, Outcome] = {}
         self.checkpoints: list[Path] = []
+        self._judged: Judged | None = None
 
     @cached_property
     def frozen(self) -> Features:
@@ -64,72 +86,32 @@ class Trainer:
 
     def prepare(self, split: Split, settings: Settings | None = None) -> Prepared:
         settings = settings or self.settings
-        data = self.data
-        present = np.unique(np.r_[data.given[split.train], data.best_labels[split.train]])
-        if settings.checkpoint:  # its head speaks of all the study's classes
-            present = np.arange(len(data.classes))
-        if not settings.learner and not settings.checkpoint:
-            return Prepared(
-                split, self.frozen, self._sample(self.frozen, split, present, settings.preset != "paper"), present
-            )
+        present = np.unique(np.r_[self.data.given[split.train], self.data.best_labels[split.train]])
         if settings.learner:
-            from sepl_core.training.finetune_split import tune  # loads timm, which a run on cached features never needs
+            return self._fine_tuned(split, present, settings)
+        if settings.checkpoint:  # its head speaks of all the study's classes
+            present = np.arange(len(self.data.classes))
+            state = weights.read_checkpoint(Path(settings.checkpoint).expanduser())
+            encoder = Encoder(settings.backbones[0], state, own=True, classes=len(present))
+            return self._on_trained(encoder, np.zeros(len(split.train), bool), split, present, settings)
+        sample = self._sample(self.frozen, split, present, damped=settings.preset != "paper")
+        return Prepared(split, self.frozen, sample, present)
 
-            encoder, unseen, history, checkpoint = tune(
-                data,
-                split,
-                present,
-                self.frozen.encoders[0],
-                settings,
-                self.progress,
-                self.diagnostics and bool(settings.flip),
-            )
-            self.checkpoints.append(checkpoint)
-        else:
-            state = weights.read_checkpoint(Path(str(settings.checkpoint)).expanduser())
-            encoder = Encoder(settings.backbones[0], state, True, len(present))
-            unseen = np.zeros(len(split.train), bool)
-            history = []
-        features = Features(data.study, [encoder, *map(Encoder, settings.backbones[1:])], self.progress)
-        if (key := split.train.tobytes()) not in self.references:
-            tick = partial(self.progress, "Checking the labels with a network that has not seen them")
-            self.references = {
-                key: standard.train(self._sample(self.frozen, split, present, True), settings.seed, tick)
-            }
-        honest = self.references[key]
-        reference = Reference(honest.out_of_fold, honest.posterior, honest.flips, unseen)
-        return Prepared(
-            split,
-            features,
-            replace(self._sample(features, split, present, True), reference=reference),
-            present,
-            history,
-        )
-
-    def fit(self, prepared: Prepared, settings: Settings | None = None, without: str = "") -> tuple[Model, Outcome]:
+    def fit(self, prepared: Prepared, settings: Settings | None = None, method: type[Standard] = Standard) -> Trained:
         settings = settings or self.settings
         sample = prepared.sample
         held_out = prepared.split.held_out
         tick = partial(self.progress, "Training the probes" + ("" if held_out is None else f", without {held_out}"))
-        fit = (
-            paper.train(sample, settings, tick)
-            if settings.preset == "paper"
-            else standard.train(sample, settings.seed, tick, without)
-        )
+        is_paper = settings.preset == "paper"
+        outcome = paper.train(sample, settings, tick) if is_paper else method(sample, settings.seed).train(tick)
+
         classes = [self.data.classes[index] for index in prepared.present]
-        rows, known = sample.calibration()
-        truth = fit.posterior[rows] if isinstance(known, tuple) else known
-        serious = np.isin(classes, self.data.study.info.serious)
-        rule = fit_rule(fit.out_of_fold[rows].numpy(), truth.numpy(), serious, fair=settings.preset != "paper")
+        aims = Aims(np.isin(classes, self.data.study.info.serious), settings.sensitivity, fair=not is_paper)
+        rule = rule_from(sample, outcome, outcome.out_of_fold, sample.calibration_rows, aims)
+        familiarity, familiar = fit_familiarity(sample, rng_for(settings.seed, "familiar"))
         backbones = [Backbone(e.name, e.hub_digest, e.classes, e.state) for e in prepared.features.encoders]
-        return Model(
-            backbones,
-            sample.layers,
-            classes,
-            fit.panel,
-            rule,
-            fit_familiarity(sample, rng_for(settings.seed, "familiar")),
-        ), fit
+        model = Model(backbones, sample.layers, classes, outcome.panel, rule, familiarity)
+        return Trained(prepared, model, outcome, aims, familiar)
 
     def discard_checkpoints(self) -> None:
         """They are large, and serve only to resume."""
@@ -137,20 +119,53 @@ class Trainer:
             for path in checkpoint.parent.glob(f"{checkpoint.stem}.*"):
                 path.unlink(missing_ok=True)
 
-    def _sample(self, features: Features, split: Split, present: np.ndarray, with_drift: bool) -> Sample:
+    def _fine_tuned(self, split: Split, present: np.ndarray, settings: Settings) -> Prepared:
+        from sepl_core.training.finetune_split import tune  # loads timm, which a run on cached features never needs
+
+        watch = self.diagnostics and bool(settings.flip)
+        tuned = tune(self.data, split, present, self.frozen.encoders[0], settings, self.progress, watch)
+        self.checkpoints.append(tuned.checkpoint)
+        unseen = tuned.unseen & (tuned.unseen.sum() >= FEWEST_UNSEEN)
+        return replace(self._on_trained(tuned.encoder, unseen, split, present, settings), history=tuned.history)
+
+    def _on_trained(
+        self, encoder: Encoder, unseen: np.ndarray, split: Split, present: np.ndarray, settings: Settings
+    ) -> Prepared:
+        features = Features(self.data.study, [encoder, *map(Encoder, settings.backbones[1:])], self.progress)
+        if self._judged is None or not np.array_equal(self._judged.sample.rows, split.train):
+            frozen = self._sample(self.frozen, split, present, damped=True)
+            tick = partial(self.progress, "Checking the labels with a network that has not seen them")
+            self._judged = Judged(frozen, Standard(frozen, settings.seed).train(tick))
+        sample = self._sample(features, split, present, damped=True)
+        sample.reference = Reference(self._judged.outcome.check, unseen)
+        return Prepared(split, features, sample, present, frozen=self._judged)
+
+    def _sample(self, features: Features, split: Split, present: np.ndarray, damped: bool) -> Sample:
         data = self.data
         rows = split.train
-        confirmed = np.where(data.confirmed[rows] >= 0, np.searchsorted(present, data.confirmed[rows]), -1)
-        drift = features.drift(rows) if with_drift else features.array[:0]
-        labels = np.searchsorted(present, data.given[rows])
-        return Sample(
-            features.array,
-            features.layers,
-            rows,
-            labels,
-            len(present),
-            data.groups[rows],
-            data.domains[rows],
-            confirmed,
-            drift,
+        sample = Sample(
+            features=features.array,
+            layers=features.layers,
+            rows=rows,
+            labels=np.searchsorted(present, data.given[rows]),
+            classes=len(present),
+            groups=data.groups[rows],
+            domains=data.domains[rows],
+            reviewed=np.where(data.reviewed[rows] >= 0, np.searchsorted(present, data.reviewed[rows]), -1),
+            trusted=data.trusted[rows],
+            resaving_moves=features.moves(rows, RESAVED) if damped else features.array[:0],
+            camera_moves=features.array[:0],
+            groups_are_lesions=data.groups_are_lesions,
         )
+        if damped and sample.domain_folds is not None:
+            sample.camera_moves = features.moves(rows, OTHER_CAMERA)
+        return sample
+
+
+def rule_from(sample: Sample, outcome: Outcome, answers: OutOfFold, rows: np.ndarray, aims: Aims) -> Rule:
+    """The rule that these rows set."""
+    seen_by_network = sample.reference and not sample.reference.unseen.any()
+    truth = outcome.check.from_image if seen_by_network else outcome.check.posterior
+    by_domain = None if answers.by_domain is None else answers.by_domain[rows]
+    cases = Cases(truth[rows].numpy(), sample.groups[rows], sample.domains[rows])
+    return fit_rule(OutOfFold(answers.by_group[rows], by_domain), cases, aims)

@@ -45,18 +45,17 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
             pictures.show(image, "The uploaded image", item.name)
         with heated:
             pictures.show(
-                explain.overlay(image, maps.combined, opacity),
+                explain.overlay(image, maps.whole, opacity),
                 "The image under its map",
                 f"Yellow speaks for {model.names[answer.named]}",
             )
-    st.write(plain(sentences.layers_agree(model, answer)))
     if (expander := st.expander("See each layer", key="each layer", on_change="rerun")).open:
         with expander:
             layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
     _similar(model, run, answer, item)
     st.download_button(
         "Printable report",
-        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.combined, 0.5)),
+        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.whole, 0.5)),
         "case-report.html",
         icon=":material/print:",
         on_click="ignore",
@@ -70,14 +69,11 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
         chance = float(answer.probabilities[index])
         st.progress(min(chance, 1.0), f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}")
 
-    st.subheader(
-        "Plausible diagnoses",
-        anchor=False,
-        help="The true diagnosis is on this list about 9 times in 10, for rare diagnoses as for common ones.",
-    )
+    st.subheader("Plausible diagnoses", anchor=False)
     for index in answer.plausible:
         bar(index)
     st.write(plain(sentences.best_match(model, answer)))
+    st.caption(plain(sentences.coverage(model.record)))
     if others := [int(index) for index in np.argsort(-answer.probabilities) if index not in answer.plausible]:
         with st.expander("The other diagnoses", type="compact"):
             if answer.probabilities[others[0]] > answer.probabilities[answer.plausible[-1]]:

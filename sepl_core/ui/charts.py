@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from sepl_core.scoring.calibration import Calibration
+from sepl_core.scoring.rates import Estimate, Rate
+
 SHADES = [[0, "#f2f8f9"], [0.5, "#63b4c0"], [1, "#0a4a54"]]
+GREY = "#8a8f94"
 MOST_NUMBERED = 12
 
 
@@ -84,29 +87,26 @@ def bars(
     )
 
 
-def intervals(table: pd.DataFrame, key: str, title: str) -> None:
-    """Columns test, method, value, low and high."""
-    traces = [
-        go.Scatter(
-            y=[_label(test) for test in rows["test"]],
-            x=rows["value"],
-            name=_label(str(method)),
-            mode="markers",
-            orientation="h",
-            marker={"size": 10, "symbol": number % 5},
-            error_x={"array": rows["high"] - rows["value"], "arrayminus": rows["value"] - rows["low"], "width": 0},
-            hovertemplate="%{x:.1%}",
-        )
-        for number, (method, rows) in enumerate(table.groupby("method", sort=False))
-    ]
-    height = 110 + table["test"].nunique() * (22 + 14 * len(traces))
-    _show(
-        traces,
-        key,
-        height,
-        {"title": title, "tickformat": ".0%", "showgrid": True},
-        {"type": "category", "autorange": "reversed", "showgrid": False},
+def intervals(
+    names: Sequence[str], figures: Sequence[Estimate | Rate], key: str, title: str, differences: bool = False
+) -> None:
+    reach = {
+        "array": [figure.high - figure.value for figure in figures],
+        "arrayminus": [figure.value - figure.low for figure in figures],
+    }
+    trace = go.Scatter(
+        y=list(range(len(names))),
+        x=[figure.value for figure in figures],
+        mode="markers",
+        marker={"size": 10},
+        error_x={**reach, "width": 0},
+        hovertemplate="%{x:.1%}<extra></extra>",
     )
+    across = {"title": title, "tickformat": ".1~%", "showgrid": True}
+    if differences:
+        across |= {"tickformat": "+.1~%", "rangemode": "tozero", "zeroline": True, "zerolinecolor": GREY}
+    up = {"tickvals": trace.y, "ticktext": [_label(name, 34) for name in names], "range": [len(names) - 0.5, -0.5]}
+    _show([trace], key, 90 + 36 * len(names), across, {**up, "showgrid": False, "zeroline": False})
 
 
 def lines(x: Sequence[Any], series: Mapping[str, Sequence[float]], key: str, across: str, up: str) -> None:
@@ -118,15 +118,15 @@ def lines(x: Sequence[Any], series: Mapping[str, Sequence[float]], key: str, acr
     _show(traces, key, 340, {"title": across}, {"title": up, "tickformat": ".0%", "range": [0, 1.02]})
 
 
-def reliability(curve: dict[str, Any], key: str) -> None:
+def reliability(curve: Calibration, key: str) -> None:
     ideal = go.Scatter(
-        x=[0, 1], y=[0, 1], mode="lines", name="Perfect", line={"dash": "dot", "color": "#8a8f94"}, hoverinfo="skip"
+        x=[0, 1], y=[0, 1], mode="lines", name="Perfect", line={"dash": "dot", "color": GREY}, hoverinfo="skip"
     )
-    sizes = 6 + 18 * np.sqrt(np.array(curve["images"]) / max(curve["images"]))
+    sizes = 6 + 18 * np.sqrt(np.array(curve.images) / max(curve.images))
     found = go.Scatter(
-        x=curve["confidence"],
-        y=curve["right"],
-        text=curve["images"],
+        x=curve.confidence,
+        y=curve.right,
+        text=curve.images,
         name="This model",
         mode="lines+markers",
         marker={"size": sizes},
@@ -153,7 +153,6 @@ def _show(traces: list[Any], key: str, height: int, across: dict[str, Any], up: 
         "xaxis": across | fixed,
         "yaxis": up | fixed,
         "margin": {"l": 0, "r": 20, "t": 10, "b": 0},
-        "scattermode": "group",
         "colorway": st.get_option("theme.chartCategoricalColors"),
         "showlegend": len(traces) > 1,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import streamlit as st
 from PIL import Image, ImageOps
 
-from sepl_core import wording
 from sepl_core.diagnose import explain
+from sepl_core.reporting.verdict import how_often_right
 from sepl_core.ui import pictures
 from sepl_core.ui.text import plain
-from sepl_core.workspace.runs import Record
+from sepl_core.workspace.records import Record
 
 
 def layer_maps(record: Record, image: Image.Image, maps: explain.Maps, votes: Sequence[str], opacity: float) -> None:
@@ -17,14 +17,8 @@ def layer_maps(record: Record, image: Image.Image, maps: explain.Maps, votes: Se
     for member, cell in pictures.grid(list(maps.by_member), 6):
         with cell:
             pictures.show(explain.overlay(small, maps.by_member[member], opacity), "Where this layer looked")
-            about = record.members[member]
-            st.markdown(
-                f"**{plain(about['name'])}**  \n{plain(votes[member])}  \n:gray[:small[right "
-                f"{plain(wording.percent(about['reliability']))} of the time]]"
-            )
-    if others := [
-        f"{about['name']}: {votes[member]}"
-        for member, about in enumerate(record.members)
-        if member not in maps.by_member
-    ]:
+            right = plain(how_often_right(record, member))
+            st.markdown(f"**{plain(record.members[member].name)}**  \n{plain(votes[member])}  \n:gray[:small[{right}]]")
+    others = [f"{about.name}: {votes[i]}" for i, about in enumerate(record.members) if i not in maps.by_member]
+    if others:
         st.caption(plain(f"Voters without a map of their own. {'. '.join(others)}."))

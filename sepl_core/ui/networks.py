@@ -1,6 +1,5 @@
 """Loaded models, shared by all sessions. Importing this loads torch, so screens do it last and only when needed."""
 
-import threading
 from functools import lru_cache
 
 import numpy as np
@@ -10,15 +9,16 @@ from sepl_core.data.decode import network_input
 from sepl_core.diagnose import explain, models
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.diagnose.similar import Library
+from sepl_core.features import weights
 from sepl_core.features.pooling import SIDE
 from sepl_core.progress import Progress
+from sepl_core.settings import Settings
 from sepl_core.ui.text import plain
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study, fingerprint
 
 KEPT = 3
-_loaded: dict[Run | None, Diagnoser] = {}
-_lock = threading.Lock()
+"""Models in memory at once."""
 
 
 class Bar:
@@ -35,11 +35,15 @@ class Bar:
 
 
 def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:
-    with _lock:
-        _loaded[run] = _loaded.pop(run) if run in _loaded else Diagnoser(models.load(run), progress)
-        if len(_loaded) > KEPT:
-            del _loaded[next(iter(_loaded))]
-        return _loaded[run]
+    settings = run.settings if run else Settings()
+    for name in settings.backbones[1:] if settings.checkpoint else settings.backbones:
+        weights.hub_file(name, progress)  # here, since a cached function cannot draw a progress bar
+    return _diagnoser(run)
+
+
+@st.cache_resource(max_entries=KEPT, show_spinner=False, hash_funcs={Run: lambda run: (run.id, run.record.name)})
+def _diagnoser(run: Run | None) -> Diagnoser:
+    return Diagnoser(models.load(run))
 
 
 @lru_cache(maxsize=1)

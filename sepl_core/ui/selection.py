@@ -6,7 +6,8 @@ from pathlib import Path
 import streamlit as st
 
 from sepl_core.data.sources import stamp
-from sepl_core.ui.text import empty
+from sepl_core.reporting import verdict
+from sepl_core.ui.text import empty, plain
 from sepl_core.workspace import files
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -51,12 +52,18 @@ def need_study() -> Study:
 def need_run() -> tuple[Study, Run]:
     study = need_study()
     run = st.session_state.current[1] or empty("This study has no trained model yet.", "Train one", "train")
+    caveats(run)
+    return study, run
+
+
+def caveats(run: Run) -> None:
+    if run.record.outdated:
+        st.warning(plain(verdict.OUTDATED), icon=":material/history:")
     if run.settings.flip:
         st.warning(
             f"An experiment: {run.settings.flip:.0%} of this run's training labels were flipped on purpose.",
             icon=":material/science:",
         )
-    return study, run
 
 
 def _pick(name: str, options: dict[str, str], shown: bool) -> str:

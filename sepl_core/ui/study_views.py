@@ -7,9 +7,10 @@ import pandas as pd
 import streamlit as st
 
 from sepl_core import spreadsheet, wording
-from sepl_core.data import columns, setups
+from sepl_core.data import columns, confirmation, setups
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
+from sepl_core.importing.study import set_confirmation
 from sepl_core.ui import manage, pictures, selection
 from sepl_core.ui.text import go, guarded, plain
 from sepl_core.workspace import files
@@ -28,6 +29,12 @@ def overview(study: Study) -> None:
     ):
         cell.metric(title, f"{count:,}" if count else "–", border=True)
     st.dataframe(counts.style.format("{:,}"), alt="Images by class and domain")
+    if not study.has_groups:
+        st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
+    if study.info.trusted:
+        proof = f"“{study.info.roles['confirmed']}” is {wording.listed(study.info.trusted)}"
+        trusted = wording.counted(int(study.trusted.sum()), "label")
+        st.info(plain(f"Trusted over the model: {trusted}, where {proof}."), icon=":material/verified:")
     for note in study.info.notes:
         st.info(plain(note), icon=":material/info:")
     if study.info.readers:
@@ -38,6 +45,8 @@ def overview(study: Study) -> None:
             _domains(study)
         with st.popover("Mark serious classes"):
             _serious(study)
+        with st.popover("Mark proven labels"):
+            _proven(study)
         if (setup := setups.available(images, study.table)) and not study.info.setup:
             hint = "Makes a second study with the images, classes and domains of the paper's experiment."
             if st.button(f"Use the paper's {setup} set-up", help=hint):
@@ -157,3 +166,29 @@ def _serious(study: Study) -> None:
     if chosen != study.info.serious:
         study.info.serious = chosen
         study.save_info()
+
+
+def _proven(study: Study) -> None:
+    st.caption(
+        "Models trained from now on treat these labels as right, but for a rare clerical mix-up. "
+        "The column never affects a prediction."
+    )
+    roles = study.info.roles
+    options = [NONE, *(column for column in study.table.columns if column not in (roles["image"], roles["label"]))]
+    now = roles.get("confirmed")
+    place = options.index(now) if now in options else 0
+    column = st.selectbox("How each label was confirmed", options, place, key=f"confirmed {study.id}")
+    trusted: list[str] = []
+    if column != NONE:
+        values = confirmation.values(study.table[column])
+        if len(values) > confirmation.MOST_VALUES:
+            st.info(f"That column has {len(values):,} different values. Choose one that names a few kinds of proof.")
+            return
+        usual = study.info.trusted if column == now else confirmation.proven_values(study.table[column])
+        ticked = [value for value in values if value.casefold() in map(str.casefold, usual)]
+        trusted = st.multiselect("Values that prove a label", values, ticked, key=f"trusted {study.id} {column}")
+    if st.button("Apply", type="primary", key="apply proven"):
+        with guarded():
+            set_confirmation(study.info, study.table, "" if column == NONE else column, trusted)
+            study.save_info()
+            st.rerun()

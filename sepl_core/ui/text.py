@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -42,6 +42,13 @@ def empty(message: str, label: str, target: str) -> NoReturn:
         st.write(message)
         go(label, target)
     st.stop()
+
+
+def table(columns: Any) -> None:
+    """A frame or a dict of columns. Unlike `st.dataframe` it wraps, and screen readers can read it."""
+    import pandas as pd  # slow to import, and the sign-in page needs none
+
+    st.table(pd.DataFrame(columns).map(plain).rename(columns=plain), border="horizontal", hide_index=True)
 
 
 def pair(left: int, right: int) -> list[DeltaGenerator]:

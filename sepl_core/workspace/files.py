@@ -16,7 +16,8 @@ import psutil
 
 from sepl_core.errors import SeplError
 
-FORMAT = 1
+FORMAT = 2
+"""What is written. Every earlier format is still read."""
 LONGEST_NAME = 100
 
 
@@ -53,8 +54,8 @@ def clean_name(name: str, what: str) -> str:
 
 
 def check_format(found: object, what: str) -> None:
-    if found != FORMAT:
-        raise SeplError(f"{what} has format {found}, and this SEPL reads format {FORMAT}. Update SEPL to open it.")
+    if found not in range(1, FORMAT + 1):
+        raise SeplError(f"{what} has format {found}, and this SEPL reads up to {FORMAT}. Update SEPL to open it.")
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -76,12 +77,18 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """For a file whose fields are the same in every format."""
+    return read_versioned(path)[1]
+
+
+def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
     try:
         record = json.loads(path.read_bytes())
     except ValueError as error:
         raise SeplError(f"{path} is damaged.") from error
-    check_format(record.pop("format", None), str(path))
-    return record
+    version = record.pop("format", None)
+    check_format(version, str(path))
+    return version, record
 
 
 @contextmanager

@@ -1,6 +1,5 @@
-"""A model as one file: a zip of JSON and safetensors. Reading one builds only the types listed here."""
+"""A model as one file: a zip of JSON and safetensors. Reading one builds only the parts listed here."""
 
-import dataclasses
 import io
 import json
 import zipfile
@@ -13,38 +12,40 @@ import torch
 from sepl_core.errors import SeplError
 from sepl_core.features.pooling import Layer
 from sepl_core.method.common.dawid_skene import DawidSkene
-from sepl_core.method.common.familiarity import Familiarity, Gaussian
+from sepl_core.method.common.familiarity import Familiarity
+from sepl_core.method.common.gaussian import Gaussian
 from sepl_core.method.common.rule import Rule
 from sepl_core.method.common.stack import Stack
 from sepl_core.method.model import Backbone, Model
-from sepl_core.method.paper.steps import LinearPanel
+from sepl_core.method.paper.linear_panel import LinearPanel
 from sepl_core.method.similarity import Embedder
 from sepl_core.method.standard.kernel_panel import KernelPanel, Member
 from sepl_core.method.standard.landmarks import Landmarks
 from sepl_core.method.standard.projection import Projection
-from sepl_core.workspace import files
+from sepl_core.workspace import files, format_1
 
 MOST_BYTES = 2_000_000_000
-# These names and their fields are the stored format.
-TYPES: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        Model,
-        Backbone,
-        Layer,
-        KernelPanel,
-        Member,
-        Landmarks,
-        Projection,
-        Stack,
-        LinearPanel,
-        DawidSkene,
-        Rule,
-        Familiarity,
-        Gaussian,
-        Embedder,
-    )
+MOST_FEATURES = 1_000_000
+DAMAGED = "This is not a SEPL model file, or it is damaged."
+
+# The stored format: each part's name in the file, what is built from it, and its fields.
+PARTS: dict[str, tuple[Any, str]] = {
+    "model": (Model, "backbones layers classes panel rule familiarity card"),
+    "backbone": (Backbone, "name hub_digest classes state"),
+    "layer": (Layer, "name width plain depth is_head"),
+    "kernel panel": (KernelPanel, "projections landmarks members stack falloff holds_images"),
+    "member": (Member, "name layers weights bias own_stack"),
+    "landmarks": (Landmarks, "codes steps"),
+    "projection": (Projection, "mean scale basis step equal_lengths"),
+    "stack": (Stack, "weights mixing bias"),
+    "linear panel": (LinearPanel, "names layers weights biases aggregator matrices temperature"),
+    "matrices": (DawidSkene, "matrices prior"),
+    "rule": (Rule, "boost floors serious alert"),
+    "familiarity": (Familiarity, "gaussians centre spread limit"),
+    "gaussian": (Gaussian, "layer mean scale whitener step"),
+    "embedder": (Embedder, "layers projections basis"),
 }
+KINDS = {built: kind for kind, (built, _) in PARTS.items()}
 
 
 def dumps(model: Model | Embedder) -> bytes:
@@ -52,15 +53,13 @@ def dumps(model: Model | Embedder) -> bytes:
 
     def pack(value: Any) -> Any:
         if isinstance(value, torch.Tensor | np.ndarray):
-            tensors[name := str(len(tensors))] = (
-                torch.as_tensor(value).detach().cpu().clone(memory_format=torch.contiguous_format)
-            )
+            name = str(len(tensors))
+            tensors[name] = torch.as_tensor(value).detach().cpu().clone(memory_format=torch.contiguous_format)
             return {"type": "tensor" if isinstance(value, torch.Tensor) else "array", "value": name}
         if isinstance(value, dict):
             return {"type": "dict", "value": {key: pack(item) for key, item in value.items()}}
-        if type(value) in TYPES.values():
-            names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]  # type: ignore[attr-defined]
-            return {"type": type(value).__name__, "value": {name: pack(getattr(value, name)) for name in names}}
+        if kind := KINDS.get(type(value)):
+            return {"type": kind, "value": {name: pack(getattr(value, name)) for name in PARTS[kind][1].split()}}
         return [pack(item) for item in value] if isinstance(value, list | tuple) else value
 
     tree = pack(model)
@@ -72,32 +71,44 @@ def dumps(model: Model | Embedder) -> bytes:
 
 
 def loads(data: bytes) -> Any:
-    def unpack(value: Any) -> Any:
-        if not isinstance(value, dict):
-            return [unpack(item) for item in value] if isinstance(value, list) else value
-        kind = value["type"]
-        content = value["value"]
-        if kind in ("tensor", "array"):
-            return tensors[content] if kind == "tensor" else tensors[content].numpy()
-        return (dict if kind == "dict" else TYPES[kind])(**{name: unpack(item) for name, item in content.items()})
-
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MOST_BYTES:
                 raise SeplError(f"This file unpacks to more than {MOST_BYTES // 10**9} GB, the limit for a model.")
-            record = json.loads(archive.read("model.json"))
-            files.check_format(record["format"], "This model")
+            stored = json.loads(archive.read("model.json"))
+            files.check_format(stored["format"], "This model")
             tensors = safetensors.torch.load(archive.read("tensors.safetensors"))
-        model = unpack(record["model"])
-        blank = np.zeros((1, min(sum(layer.width for layer in model.layers), 10**6)), np.float16)
-        output = model(blank)  # parts that do not fit together fail here, not in front of a patient
-        if (
-            isinstance(model, Model)
-            and not np.isfinite(model.rule(output.probabilities).concern + output.probabilities).all()
-        ):
-            raise ValueError("not finite")
+        model = _unpack(stored["model"], tensors, stored["format"])
+        _try_out(model)
     except SeplError:
         raise
     except Exception as error:
-        raise SeplError("This is not a SEPL model file, or it is damaged.") from error
+        raise SeplError(DAMAGED) from error
     return model
+
+
+def _unpack(value: Any, tensors: dict[str, torch.Tensor], version: int) -> Any:
+    if not isinstance(value, dict):
+        return [_unpack(item, tensors, version) for item in value] if isinstance(value, list) else value
+    kind = value["type"]
+    if kind == "tensor":
+        return tensors[value["value"]]
+    if kind == "array":
+        return tensors[value["value"]].numpy()
+    fields = {name: _unpack(item, tensors, version) for name, item in value["value"].items()}
+    if kind == "dict":
+        return fields
+    if version == 1:
+        kind = format_1.upgrade_part(kind, fields)
+    return PARTS[kind][0](**fields)
+
+
+def _try_out(model: Model | Embedder) -> None:
+    """Parts that do not fit together fail here, not in front of a patient."""
+    blank = np.zeros((1, min(sum(layer.width for layer in model.layers), MOST_FEATURES)), np.float16)
+    if isinstance(model, Embedder):
+        model(blank)
+        return
+    probabilities = model(blank).probabilities
+    if not np.isfinite(model.rule(probabilities).concern + probabilities).all():
+        raise ValueError("not finite")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import sources, splits
+from sepl_core.data import confirmation, sources, splits
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
-from sepl_core.workspace import files
+from sepl_core.workspace import files, format_1
 
 COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "path", "member", "stamp"]
 """`key` follows the image's content, so decisions find their image again after a re-import."""
@@ -37,6 +38,8 @@ class Info:
     description: str = ""
     synthetic: bool = False
     setup: str = ""
+    trusted: list[str] = field(default_factory=list)
+    """The values in the column `roles["confirmed"]` that prove a label."""
 
 
 @dataclass
@@ -59,8 +62,12 @@ class Study:
         if not self.file.exists():
             raise SeplError("That study no longer exists.")
         with files.database(self.file) as db:
-            files.check_format(db.execute("PRAGMA user_version").fetchone()[0], f"The study in {folder}")
-            self.info = Info(**json.loads(db.execute("SELECT json FROM info").fetchone()[0]))
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            files.check_format(version, f"The study in {folder}")
+            info = json.loads(db.execute("SELECT json FROM info").fetchone()[0])
+        if version == 1:
+            format_1.upgrade_info(info, self._columns(confirmation.is_usual))
+        self.info = Info(**info)
 
     @cached_property
     def images(self) -> pd.DataFrame:
@@ -84,6 +91,25 @@ class Study:
     @cached_property
     def domains(self) -> list[str]:
         return splits.in_order(self.images["domain"].unique())
+
+    @property
+    def has_groups(self) -> bool:
+        return bool((self.images[["group", "patient"]] != "").to_numpy().any())
+
+    @property
+    def confirmations(self) -> pd.Series:
+        """How each label was confirmed, in the table's own words."""
+        column = self.info.roles.get("confirmed", "")
+        return self.table[column] if column in self.table else pd.Series("", self.images.index, dtype=str)
+
+    @property
+    def trusted(self) -> np.ndarray:
+        """Which imported labels are proven."""
+        if not self.info.trusted:
+            return np.zeros(len(self.images), bool)
+        return (
+            confirmation.is_trusted(self.confirmations, self.info.trusted) & (self.images["label"] != "")
+        ).to_numpy()
 
     def sketches(self) -> np.ndarray:
         with files.database(self.file) as db:
@@ -137,6 +163,7 @@ class Study:
     def save_info(self) -> None:
         with files.database(self.file) as db:
             db.execute("UPDATE info SET json = ?", [json.dumps(asdict(self.info))])
+            db.execute(f"PRAGMA user_version = {files.FORMAT}")
 
     def rename(self, name: str) -> None:
         name = files.clean_name(name, "study")
@@ -153,6 +180,17 @@ class Study:
     @cached_property
     def _places(self) -> list[list[str]]:
         return self.images[["image_id", "sha", "path", "member"]].to_numpy().tolist()
+
+    def _columns(self, wanted: Callable[[str], bool]) -> pd.DataFrame:
+        """Some of the user's columns, without parsing the rest."""
+        with files.database(self.file) as db:
+            header = json.loads(db.execute("SELECT header FROM info").fetchone()[0])
+            cells = {
+                name: [cell for (cell,) in db.execute("SELECT json_extract(cells, ?) FROM images", [f"$[{place}]"])]
+                for place, name in enumerate(header)
+                if wanted(name)
+            }
+        return pd.DataFrame(cells, dtype=str)
 
     def _read(self, table: str, columns: list[str]) -> pd.DataFrame:
         with files.database(self.file) as db:

@@ -1,16 +1,21 @@
 """The paper's aggregation of probes, and its split of the images by entropy."""
 
 import numpy as np
+from scipy.special import entr
 
 from sepl_core.method.common import dawid_skene
 from sepl_core.method.common.dawid_skene import DawidSkene
 
 SHARPNESS = 4
+"""The power that votes are raised to; see `ballots`."""
 ITERATIONS = 2
+"""Of EM; see `fit_matrices`."""
 SMOOTHING = 0.1
+"""Votes added to every cell, so that no vote is impossible."""
 
 
 def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
+    """p^power, normalised."""
     powered = (probabilities / probabilities.max(axis=-1, keepdims=True)) ** power
     return powered / powered.sum(axis=-1, keepdims=True)
 
@@ -31,9 +36,18 @@ def aggregate(votes: np.ndarray, aggregator: str, matrices: DawidSkene) -> np.nd
     return dawid_skene.e_step(ballots(votes, aggregator), matrices)
 
 
+def merged(votes: np.ndarray, aggregator: str, learn_prior: bool) -> np.ndarray:
+    """With matrices that are fitted to these very votes."""
+    return aggregate(votes, aggregator, fit_matrices(votes, aggregator, learn_prior))
+
+
 def entropy(posterior: np.ndarray) -> np.ndarray:
-    """In nats. High where the layers cannot settle on a class; it never looks at the image's label."""
-    return np.abs((posterior * np.log(np.maximum(posterior, 1e-300, dtype=np.float64))).sum(axis=1))
+    """Eq. 9: -Σ p log p, in nats. High where the layers cannot settle on a class; it never looks at the label."""
+    return entr(posterior.astype(np.float64)).sum(axis=1)
+
+
+def of_votes(votes: np.ndarray) -> np.ndarray:
+    return entropy(merged(votes, "soft", learn_prior=False))
 
 
 def highest(values: np.ndarray, share: float) -> np.ndarray:

@@ -9,27 +9,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sepl_core.features.pooling import Layer
-from sepl_core.method.common.sample import Sample, folds_by_group, span
-from sepl_core.method.standard.projection import quantise
+from sepl_core.method.common.gaussian import Gaussian, fit_gaussian, width_of
+from sepl_core.method.common.sample import Sample, chunks, folds_by_group, span
 
-WIDTH = 768
+FOLDS = 3
 FIT_ROWS = 6000
 FALSE_ALARMS = 0.017
-MOST_DOMAINS = 6
-
-
-@dataclass
-class Gaussian:
-    layer: int
-    mean: Tensor
-    scale: Tensor
-    whitener: Tensor
-    step: Tensor
-
-    def log_distance(self, features: Tensor) -> Tensor:
-        standard = (features[:, : len(self.mean)] - self.mean) / self.scale
-        return ((standard @ self.whitener.float() * self.step).square().mean(1) + 1e-9).log()
+"""The share of unseen images from the study itself that may be called unfamiliar."""
+MARGIN = 2.2
+SMALL_STUDY_MARGIN = 30
+"""The limit is at least (MARGIN + this / images judged) deviations, since a quantile of a few images is too low."""
+DOMAIN_FIT_ROWS = 1500
+DOMAIN_JUDGED_ROWS = 300
+FEWEST_ROWS = 10
+DOMAIN_QUANTILE = 0.9
+FEWEST_DOMAINS = 3
+"""The median of fewer is not typical of anything."""
 
 
 @dataclass
@@ -37,77 +32,70 @@ class Familiarity:
     gaussians: list[Gaussian]
     centre: Tensor
     spread: Tensor
+    """The mean and deviation of each layer's log distance, on images that it was not fitted to."""
     limit: float
 
     def strangeness(self, layers: list[Tensor]) -> Tensor:
-        distances = torch.stack([one.log_distance(layers[one.layer]) for one in self.gaussians], 1)
-        return ((distances - self.centre) / self.spread).mean(1)
+        return self.standardised(torch.stack([one.log_distance(layers[one.layer]) for one in self.gaussians], 1))
+
+    def standardised(self, log_distances: Tensor) -> Tensor:
+        return ((log_distances - self.centre) / self.spread).mean(1)
 
 
-def fit_familiarity(sample: Sample, rng: np.random.Generator) -> Familiarity:
-    """The limit is set on groups that the distance was not fitted to."""
-    order = rng.permutation(len(sample.rows))[: FIT_ROWS * 3 // 2]
-    layers = [sample.layer(i, order, min(WIDTH, layer.plain)) for i, layer in enumerate(sample.layers)]
-    aside = folds_by_group(sample.groups, 3, rng)[order] == 0
-    domains = sample.domains[order]
-    if not 2 <= aside.sum() <= len(aside) - 2:
-        aside = np.arange(len(order)) % 3 == 0
+def fit_familiarity(sample: Sample, rng: np.random.Generator) -> tuple[Familiarity, np.ndarray]:
+    """Also which training images pass, each under a distance and a limit that were set without its group."""
+    order = rng.permutation(len(sample.rows))
+    folds = folds_by_group(sample.groups, FOLDS, rng)
+    strangeness = np.empty(len(order))
+    for fold in range(FOLDS):
+        judged = np.flatnonzero(folds == fold)
+        familiarity, strangeness[judged] = _fit(sample, order[folds[order] != fold][:FIT_ROWS], judged)
+    between_domains = _limit_between_domains(sample, order, folds)
+    limits = np.array([max(_limit(strangeness[folds != fold]), between_domains) for fold in range(FOLDS)])
+    familiarity.limit = max(_limit(strangeness), between_domains)
+    return familiarity, strangeness <= limits[folds]
 
-    def fit(fitted: np.ndarray, judged: np.ndarray) -> Familiarity:
-        gaussians = [
-            _gaussian(i, layers[i][fitted], sample.drift[:, span(sample.layers, i)])
-            for i, layer in enumerate(sample.layers)
-            if not layer.is_head
-        ]
-        distances = torch.stack([one.log_distance(layers[one.layer][judged]) for one in gaussians], 1)
-        return Familiarity(gaussians, distances.mean(0), distances.std(0) + 1e-3, 0)
 
-    whole = fit(~aside, aside)
-    usual = whole.strangeness([layer[aside] for layer in layers])
-    # A quantile of a few images is too low, so small studies get a wider margin.
-    limits = [float(usual.quantile(1 - FALSE_ALARMS)), float(usual.std()) * (2.2 + 30 / len(usual))]
-    # A new clinic may differ from the study as much as its clinics typically differ from each other.
-    names, sizes = np.unique(domains, return_counts=True)
-    others = []
-    for domain in names[np.argsort(-sizes)][:MOST_DOMAINS] if len(names) > 2 else ():
-        away = domains == domain
-        fitted, judged, new = (
-            _first(rows, most) for rows, most in ((~away & ~aside, 1500), (~away & aside, 300), (away, 300))
+def _fit(sample: Sample, fitted: np.ndarray, judged: np.ndarray) -> tuple[Familiarity, np.ndarray]:
+    """A distance with no limit yet, and the strangeness of the rows that set its scale."""
+    gaussians = [
+        fit_gaussian(
+            index, sample.layer(index, fitted, width_of(layer)), sample.resaving_moves[:, span(sample.layers, index)]
         )
-        if min(fitted.sum(), judged.sum(), new.sum()) >= 10:
-            others.append(fit(fitted, judged).strangeness([layer[new] for layer in layers]).quantile(0.9))
-    whole.limit = max(limits + ([float(torch.stack(others).median())] if len(others) > 2 else []))
-    return whole
+        for index, layer in enumerate(sample.layers)
+        if not layer.is_head
+    ]
+    distances = _log_distances(sample, gaussians, judged)
+    familiarity = Familiarity(gaussians, distances.mean(0), distances.std(0, correction=0) + 0.01, limit=0.0)
+    return familiarity, familiarity.standardised(distances).numpy()
 
 
-def outlier_scores(
-    features: np.ndarray, layers: list[Layer], groups: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """How far each image lies from the other half of its own study, in robust standard deviations."""
-    half = folds_by_group(groups, 2, rng) == 0
-    distance = np.zeros(len(groups))
-    for index in [index for index, layer in enumerate(layers) if 0.5 < layer.depth < 1][:2]:
-        values = torch.from_numpy(features[:, span(layers, index)][:, : min(WIDTH, layers[index].plain)])
-        for fitted in (half, ~half):
-            gaussian = _gaussian(index, values[_first(fitted, 3000)].float(), features[:0])
-            distance[~fitted] += gaussian.log_distance(values[~fitted].float()).numpy()
-    offset = distance - np.where(half, np.median(distance[half]), np.median(distance[~half]))
-    return offset / (1.48 * np.median(np.abs(offset)) + 1e-3)
+def _log_distances(sample: Sample, gaussians: list[Gaussian], rows: np.ndarray) -> Tensor:
+    def in_layer(gaussian: Gaussian) -> Tensor:
+        parts = (sample.layer(gaussian.layer, rows[some], len(gaussian.mean)) for some in chunks(len(rows)))
+        return torch.cat([gaussian.log_distance(part) for part in parts])
+
+    return torch.stack([in_layer(gaussian) for gaussian in gaussians], 1)
 
 
-def _first(mask: np.ndarray, count: int) -> np.ndarray:
-    return mask & (mask.cumsum() <= count)
+def _limit(usual: np.ndarray) -> float:
+    deviations = MARGIN + SMALL_STUDY_MARGIN * FOLDS / len(usual)
+    return float(max(np.quantile(usual, 1 - FALSE_ALARMS), deviations * usual.std()))
 
 
-def _gaussian(index: int, features: Tensor, moves: np.ndarray) -> Gaussian:
-    count, width = features.shape
-    mean = features.mean(0)
-    deviation = features.std(0)
-    scale = deviation + 0.05 * deviation.mean() + 1e-6
-    standard = (features - mean) / scale
-    drift = torch.from_numpy(moves[:, :width]).float() / scale
-    covariance = standard.T @ standard / count + 0.5 * drift.T @ drift / max(len(drift), 1)
-    factor = torch.linalg.cholesky(covariance + (0.03 + 10 / count) * torch.eye(width))
-    return Gaussian(
-        index, mean, scale, *quantise(torch.linalg.solve_triangular(factor.T, torch.eye(width), upper=True), 127)
-    )
+def _limit_between_domains(sample: Sample, order: np.ndarray, folds: np.ndarray) -> float:
+    """A new clinic may differ from the study as much as its clinics typically differ from each other."""
+    if sample.domain_folds is None:
+        return 0.0
+    domains = sample.domain_folds[order]
+    aside = folds[order] == 0
+    reached = []
+    for domain in range(domains.max() + 1):
+        fitted = order[(domains != domain) & ~aside][:DOMAIN_FIT_ROWS]
+        judged = order[(domains != domain) & aside][:DOMAIN_JUDGED_ROWS]
+        new = order[domains == domain][:DOMAIN_JUDGED_ROWS]
+        if min(len(fitted), len(judged), len(new)) >= FEWEST_ROWS:
+            others = _fit(sample, fitted, judged)[0]
+            strangeness = others.standardised(_log_distances(sample, others.gaussians, new))
+            reached.append(float(strangeness.quantile(DOMAIN_QUANTILE)))
+    return float(np.median(reached)) if len(reached) >= FEWEST_DOMAINS else 0.0

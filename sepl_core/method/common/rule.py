@@ -1,14 +1,29 @@
 """From probabilities to an answer: the named class, the plausible classes, and whether a case needs attention."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit, nctdtrit, ndtri
+
+from sepl_core.method.common.outcome import OutOfFold
 
 COVERAGE = 0.9
-SENSITIVITY = 0.95
 FEW_IMAGES = 10
+"""A quantile of fewer means nothing."""
+HIGHEST_RARE_FLOOR = 0.2
+"""A class with too few images is plausible from its share of the study, or from this if that is lower."""
+HIGHEST_ALERT = 0.5
+"""A case that is more likely serious than not always needs attention."""
 FAIRNESS_SLACK = 0.005
+"""Balanced accuracy that may be given up for plain accuracy."""
+FEWEST_MISSES = 3
+"""A domain sets a threshold of its own only if the aim lets it miss this many. Else one odd case would set it."""
+WORST_MISSES = 2
+"""Even an unlucky study must not miss more than this many times what the aim allows..."""
+ASSURANCE = 0.99
+"""...with this confidence."""
 
 
 class Predictions(NamedTuple):
@@ -27,47 +42,111 @@ class Rule:
     """The probability from which each class is plausible."""
     serious: np.ndarray
     alert: float
+    """The concern from which a case needs attention."""
 
     def __call__(self, probabilities: np.ndarray) -> Predictions:
         named = (probabilities * self.boost).argmax(axis=1)
         # The parts must not contradict each other: the named class and any likelier one are plausible,
         # and a plausible serious class always needs attention.
-        plausible = probabilities >= np.minimum(self.floors, np.take_along_axis(probabilities, named[:, None], 1))
+        named_chance = np.take_along_axis(probabilities, named[:, None], 1)
+        plausible = probabilities >= np.minimum(self.floors, named_chance)
         concern = probabilities[:, self.serious].sum(axis=1)
-        return Predictions(named, plausible, concern, (concern >= self.alert) | plausible[:, self.serious].any(axis=1))
+        attention = (concern >= self.alert) | plausible[:, self.serious].any(axis=1)
+        return Predictions(named, plausible, concern, attention)
 
 
-def fit_rule(out_of_fold: np.ndarray, truth: np.ndarray, serious: np.ndarray, fair: bool) -> Rule:
-    """`truth` is P(true class | image, label). Weighing by it, not by the label, allows for wrong labels."""
-    counts = truth.sum(axis=0)
-    shares = np.maximum(counts, FEW_IMAGES / 2) / len(truth)
-    floors = np.array([_lower_bound(p, weights, COVERAGE) for p, weights in zip(out_of_fold.T, truth.T, strict=True)])
-    floors = np.where(counts < FEW_IMAGES, np.minimum(shares, 0.2), floors)
-    rule = Rule(_fair_boost(out_of_fold, shares) if fair else np.ones(len(shares)), floors, serious, 2.0)
-    if serious.any():
-        verdict = rule(out_of_fold)
-        scores = np.where(verdict.attention, 1, verdict.concern)
-        rule.alert = min(0.5, _lower_bound(scores, truth[:, serious].sum(axis=1), SENSITIVITY))
+class Aims(NamedTuple):
+    serious: np.ndarray
+    sensitivity: float
+    fair: bool
+    """Whether to correct for rare classes when naming one."""
+
+
+class Cases(NamedTuple):
+    truth: np.ndarray
+    """P(true class | image, label). Weighing by it, not by the label, allows for wrong labels."""
+    groups: np.ndarray
+    domains: np.ndarray
+
+
+def fit_rule(answers: OutOfFold, cases: Cases, aims: Aims) -> Rule:
+    shares = np.maximum(cases.truth.sum(axis=0), FEW_IMAGES / 2) / len(cases.truth)
+    boost = _fair_boost(answers.by_group, shares) if aims.fair else np.ones(len(shares))
+    rule = Rule(boost, _floors(answers, cases.truth, shares, aims), aims.serious, alert=2.0)
+    if aims.serious.any():
+        rule.alert = min(HIGHEST_ALERT, *_alerts(rule, answers, cases, aims.sensitivity))
     return rule
 
 
-def _lower_bound(scores: np.ndarray, weights: np.ndarray, share: float) -> float:
-    """A score that `share` of new cases reach: the weighted conformal quantile."""
+def _alerts(rule: Rule, answers: OutOfFold, cases: Cases, sensitivity: float) -> Iterator[float]:
+    """One for each setting in which the aim has to be met."""
+    serious = cases.truth[:, rule.serious].sum(axis=1)
+    at_home = rule(answers.by_group)
+    yield _alert(at_home, serious, sensitivity)
+    yield _safe_alert(at_home.concern, serious, cases.groups, sensitivity)
+    if answers.by_domain is None:
+        return
+    abroad = rule(answers.by_domain)
+    yield _alert(abroad, serious, sensitivity)
+    for domain in np.unique(cases.domains):
+        in_domain = serious * (cases.domains == domain)
+        if in_domain.sum() * (1 - sensitivity) >= FEWEST_MISSES:
+            yield _alert(abroad, in_domain, sensitivity)
+
+
+def _floors(answers: OutOfFold, truth: np.ndarray, shares: np.ndarray, aims: Aims) -> np.ndarray:
+    """For each class, the probability that COVERAGE of its images reach, at known and at new domains together."""
+    settings = [p for p in answers if p is not None]
+    probabilities = np.concatenate(settings)
+    weights = np.tile(truth, (len(settings), 1)) / len(settings)
+    coverages = np.where(aims.serious, min(COVERAGE, aims.sensitivity), COVERAGE)
+    floors = [_conformal_bound(*each) for each in zip(probabilities.T, weights.T, coverages, strict=True)]
+    return np.where(truth.sum(axis=0) < FEW_IMAGES, np.minimum(shares, HIGHEST_RARE_FLOOR), floors)
+
+
+def _alert(predictions: Predictions, serious: np.ndarray, sensitivity: float) -> float:
+    """Low enough to meet the aim on average. Cases that are flagged anyway count towards it."""
+    return _conformal_bound(np.where(predictions.attention, 1, predictions.concern), serious, sensitivity)
+
+
+def _safe_alert(concern: np.ndarray, serious: np.ndarray, groups: np.ndarray, sensitivity: float) -> float:
+    """Low enough to stay near the aim, however few serious cases set it."""
+    codes = np.unique(groups, return_inverse=True)[1]
+    cases = (serious / np.bincount(codes)[codes]).sum()
+    worst_sensitivity = max(1 - WORST_MISSES * (1 - sensitivity), sensitivity / 2)
+    return _tolerance_bound(concern, serious, cases, worst_sensitivity)
+
+
+def _conformal_bound(scores: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """A score that `share` of new cases reach: the k-th lowest of n, with k = (1 - share)(n + 1)."""
     order = np.argsort(scores)
-    allowed = (1 - share) * (weights.sum() + 1) - 1
-    return float(
-        scores[order][min(np.searchsorted(np.cumsum(weights[order]), max(allowed, 0.1), "right"), len(order) - 1)]
-    )
+    below = max((1 - share) * (weights.sum() + 1) - 1, 0.1)
+    place = np.searchsorted(np.cumsum(weights[order]), below, "right")
+    return float(scores[order][min(place, len(order) - 1)])
+
+
+def _tolerance_bound(chances: np.ndarray, weights: np.ndarray, cases: float, share: float) -> float:
+    """A chance that `share` of new cases reach, with ASSURANCE. It can lie below every case seen.
+
+    The normal tolerance limit on the logits: mean - deviation t'(n - 1, z_share √n) / √n, with t' the noncentral t.
+    """
+    if cases < 2:
+        return 0.0
+    logits = logit(chances.astype(float).clip(1e-6, 1 - 1e-6))
+    mean = np.average(logits, weights=weights)
+    deviation = np.sqrt(np.average((logits - mean) ** 2, weights=weights) * cases / (cases - 1))
+    factor = nctdtrit(cases - 1, ndtri(share) * cases**0.5, ASSURANCE) / cases**0.5
+    return float(expit(mean - factor * deviation))
 
 
 def _fair_boost(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Dividing by the class shares buys balanced accuracy with plain accuracy. Go only as far as pays."""
+    """share^-power. Power 1 gives the best balanced accuracy, at the cost of plain accuracy. Go only as far as pays."""
 
-    def balanced_accuracy(power: float) -> float:
+    def expected_balanced_accuracy(power: float) -> float:
         named = (probabilities / shares**power).argmax(axis=1)
         right = np.bincount(named, probabilities[np.arange(len(named)), named], len(shares))
         return float((right / (shares * len(named))).mean())
 
     powers = np.linspace(0, 1, 21)
-    gains = np.array([balanced_accuracy(power) for power in powers])
+    gains = np.array([expected_balanced_accuracy(power) for power in powers])
     return (shares.max() / shares) ** powers[np.argmax(gains >= gains[-1] - FAIRNESS_SLACK)]

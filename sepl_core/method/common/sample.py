@@ -1,6 +1,7 @@
 """What a method learns from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,27 +9,45 @@ import torch
 from torch import Tensor
 
 from sepl_core.features.pooling import Layer
-from sepl_core.method.common.stack import Evidence
+from sepl_core.method.common.evidence import Evidence, SoftLabels, Targets
 
 CHUNK = 4096
+"""Rows that are turned into float32 at a time."""
+FEWEST_DOMAINS = 3
+"""With two, holding one out leaves a model that has never had to span a gap."""
+SMALLEST_DOMAIN = 10
+MOST_DOMAIN_FOLDS = 6
+"""Each fold costs a solve, so further domains share folds."""
+
+
+class LabelCheck(NamedTuple):
+    """What scores that never saw an image's group say about its label. One row for each training image."""
+
+    from_image: Tensor
+    """P(true class | image)"""
+    posterior: Tensor
+    """P(true class | image, labels), however the labels were confirmed. Models learn from this."""
+    suspicion: Tensor
+    """The same, knowing which labels are trusted. Reviewers are shown this."""
+    flips: Tensor
+    interval: tuple[float, float]
+    """For the share of the labels that are wrong, at 95%."""
 
 
 class Reference(NamedTuple):
     """An honest view of labels that the network was trained on, from a network that has seen none.
 
-    Such a network has memorised some wrong labels, and no fold over its features can undo that.
+    A trained network has memorised some wrong labels, and no fold over its features can undo that.
     """
 
-    out_of_fold: Tensor
-    posterior: Tensor
-    flips: Tensor
+    check: LabelCheck
     unseen: np.ndarray
-    """Which images the trained network never saw. Often none."""
+    """Which images played no part in training or choosing the network. Often none."""
 
 
 @dataclass
 class Sample:
-    """The training images. Arrays other than `features` and `drift` have one entry for each of `rows`."""
+    """The training images. Arrays other than `features` and the moves have one entry for each of `rows`."""
 
     features: np.ndarray
     """(all images, the layers' widths added up), float16. Only `rows` are read, and never all at once."""
@@ -38,30 +57,44 @@ class Sample:
     classes: int
     groups: np.ndarray
     domains: np.ndarray
-    confirmed: np.ndarray
+    reviewed: np.ndarray
     """The class that a reviewer settled on, or -1."""
-    drift: np.ndarray
-    """(pairs, width): how the features moved when an image was saved another way."""
+    trusted: np.ndarray
+    """Which labels were proven, as by pathology."""
+    resaving_moves: np.ndarray
+    """(copies, width): how the features moved when an image was saved another way."""
+    camera_moves: np.ndarray
+    """The same for another camera's look. Empty unless domains can be held out."""
+    groups_are_lesions: bool = False
     reference: Reference | None = None
 
     @property
     def best_labels(self) -> np.ndarray:
-        return np.where(self.confirmed >= 0, self.confirmed, self.labels)
+        return np.where(self.reviewed >= 0, self.reviewed, self.labels)
 
     @property
     def evidence(self) -> Evidence:
-        settled = torch.from_numpy(self.confirmed >= 0)[:, None]
-        return Evidence(torch.from_numpy(self.labels), torch.eye(self.classes)[self.best_labels].where(settled, 1))
+        """Without trust: how a label was confirmed gives its class away, and so must not reach a model."""
+        settled = torch.from_numpy(self.reviewed >= 0)[:, None]
+        allowed = torch.eye(self.classes)[self.best_labels].where(settled, 1)
+        return Evidence(torch.from_numpy(self.labels), allowed, torch.zeros(len(self.rows), dtype=torch.bool))
 
-    def calibration(self) -> tuple[Tensor, Evidence | Tensor]:
-        """The rows on which confidence can be judged, and what to judge it against."""
-        everything = torch.arange(len(self.rows))
-        if self.reference is None:
-            return everything, self.evidence
-        if self.reference.unseen.any():
-            rows = everything[self.reference.unseen]
-            return rows, self.evidence.take(rows)
-        return everything, self.reference.out_of_fold
+    @cached_property
+    def domain_folds(self) -> np.ndarray | None:
+        return folds_by_domain(self.domains, self.groups)
+
+    @property
+    def calibration_rows(self) -> np.ndarray:
+        """Where confidence can be judged."""
+        if self.reference and self.reference.unseen.any():
+            return np.flatnonzero(self.reference.unseen)
+        return np.arange(len(self.rows))
+
+    def calibration_targets(self, flips: Tensor) -> Targets:
+        """What to judge it against, for every row."""
+        if self.reference and not self.reference.unseen.any():
+            return SoftLabels(self.reference.check.from_image)
+        return self.evidence.under(flips)
 
     def layer(self, index: int, among: np.ndarray | slice = slice(None), width: int | None = None) -> Tensor:
         """One layer's features, or the first `width` of them, for some of the training images."""
@@ -80,3 +113,14 @@ def chunks(count: int) -> list[slice]:
 def folds_by_group(groups: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     codes = np.unique(groups, return_inverse=True)[1]
     return rng.permutation(codes.max() + 1)[codes] % count
+
+
+def folds_by_domain(domains: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    """Folds of whole domains, or None if there are too few. A group goes with its first image; no domain is -1."""
+    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    names, homes, sizes = np.unique(domains[firsts][codes], return_inverse=True, return_counts=True)
+    named = np.array([name != "" for name in names])
+    if (named & (sizes >= SMALLEST_DOMAIN)).sum() < FEWEST_DOMAINS:
+        return None
+    ranks = np.argsort(np.argsort(-sizes * named, kind="stable"))
+    return np.where(named, ranks % MOST_DOMAIN_FOLDS, -1)[homes]

@@ -1,25 +1,29 @@
-"""Weigh the members and calibrate them, through a matrix of how labels go wrong.
+"""Weigh the members and calibrate them: logits = (Σ_m weights_m scores_m) mixing + bias."""
 
-`flips[c, y]` is the chance that an image of true class c was given label y. Fitting probabilities to the given labels
-directly would make them as flat as the labels are noisy.
-"""
-
-import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from sepl_core.method.common.optimise import minimise
+from sepl_core.method.common import priors
+from sepl_core.method.common.evidence import Evidence, FlipPattern, Targets, highest_rate
+from sepl_core.method.common.optimise import minimise, spaced_rows
 
 FIT_ROWS = 20_000
+"""More rows no longer move the few numbers that are fitted here."""
+MIXING_UNIT = 0.2
+"""Mixing is fitted in this unit, which puts its gradient on a par with the others'."""
 MIXING_PENALTY = 3.0
-FLIP_PENALTY = 0.7
-MOST_WRONG = 0.9
-"""As a share of the rate at which labels would say nothing at all."""
+"""On the squares of how far one class's score counts towards another's."""
+PATTERN_PENALTY = 0.7
+"""On the squares of how far the errors depart from uniform."""
+SMALL_STUDY = 1500
+"""Below about this many images both penalties grow steeply. Mixing and pattern have classes² numbers each, which
+would otherwise explain a small study's hard cases as wrong labels."""
 
 
-class Stack(NamedTuple):
+@dataclass
+class Stack:
     weights: Tensor
     mixing: Tensor
     bias: Tensor
@@ -28,59 +32,68 @@ class Stack(NamedTuple):
         """(images, members, classes) to logits."""
         return torch.einsum("nmc,m->nc", scores, self.weights) @ self.mixing + self.bias
 
+    def merge(self, scores: Tensor) -> Tensor:
+        """The members' weighted mean, about zero: the logits before any scale or bias."""
+        logits = self(scores)
+        return (logits - logits.mean(0)) / self.weights.sum()
 
-class Evidence(NamedTuple):
-    """What is known of each image's true class."""
-
-    labels: Tensor
-    allowed: Tensor
-    """(images, classes): all ones, but for the one class that a reviewer confirmed."""
-
-    def likelihood(self, flips: Tensor) -> Tensor:
-        return flips.T[self.labels] * self.allowed
-
-    def take(self, rows: Tensor) -> "Evidence":
-        return Evidence(self.labels[rows], self.allowed[rows])
+    def cooled(self, temperature: float) -> "Stack":
+        return Stack(self.weights / temperature, self.mixing, self.bias / temperature)
 
 
-def misfit(logits: Tensor, known: Evidence | Tensor, flips: Tensor) -> Tensor:
-    """Minus the log-likelihood of the given labels. A tensor is a set of soft targets."""
-    if isinstance(known, Tensor):
-        return -(known * logits.log_softmax(1)).sum()
-    return -((logits.softmax(1) * known.likelihood(flips)).sum(1) + 1e-9).log().sum()
+def fit_stack(scores: Tensor, targets: Targets, expected: Tensor, most_rows: int = FIT_ROWS) -> Stack:
+    """The most probable stack. `expected` is the Dirichlet prior on the members' shares, in images' worth."""
+    rows = spaced_rows(len(scores), most_rows)
+    problem = _Problem(scores[rows], expected)
+    targets = targets.take(rows)
+    return problem.stack(*minimise(lambda *free: problem.loss(targets, *free) / len(rows), *problem.start))
 
 
-def fit_stack(
-    scores: Tensor, evidence: Evidence | Tensor, flips: Tensor | None = None, most_rows: int = FIT_ROWS
-) -> tuple[Stack, Tensor]:
-    """Least misfit, learning `flips` too unless it is given."""
-    count, members, classes = scores.shape
-    rows = torch.arange(0, count, math.ceil(count / most_rows))
-    scores = scores[rows]
-    known = evidence[rows] if isinstance(evidence, Tensor) else evidence.take(rows)
-    centre = scores.mean(0)
-    eye = torch.eye(classes)
-    scores = scores - centre
+def fit_stack_and_pattern(scores: Tensor, evidence: Evidence, expected: Tensor) -> tuple[Stack, FlipPattern]:
+    """The same, while also learning how labels go wrong."""
+    rows = spaced_rows(len(scores), FIT_ROWS)
+    problem = _Problem(scores[rows], expected)
+    evidence = evidence.take(rows)
+    classes = scores.shape[2]
 
-    def build(roots: Tensor, mixing: Tensor, bias: Tensor, *noise: Tensor) -> tuple[Stack, Tensor]:
-        stack = Stack(roots.square(), eye + mixing / 5, bias)  # squared, so that no weight is negative
-        return stack, _flip_matrix(*noise) if flips is None else flips
+    def loss(level: Tensor, by_class: Tensor, destinations: Tensor, *free: Tensor) -> Tensor:
+        rate = highest_rate(classes) * level.clamp(-12, 12).sigmoid()
+        flips = FlipPattern(by_class, destinations).flips(rate)
+        departures = problem.caution * PATTERN_PENALTY * (by_class.square().sum() + destinations.square().sum())
+        return (problem.loss(evidence.under(flips), *free) + departures + priors.SCEPTICAL.penalty(rate)) / len(rows)
 
-    def loss(roots: Tensor, mixing: Tensor, bias: Tensor, rate: Tensor, rates: Tensor, pattern: Tensor) -> Tensor:
-        stack, matrix = build(roots, mixing, bias, rate, rates, pattern)
-        penalty = MIXING_PENALTY * mixing.square().sum() + 0.01 * (stack.weights.square().sum() + bias.square().sum())
-        penalty += FLIP_PENALTY * (pattern.square().sum() + rates.square().sum()) + 0.05 * (rate + 2) ** 2
-        return (misfit(stack(scores), known, matrix) + penalty) / len(scores)
-
-    roots = torch.full((members,), (5 / members) ** 0.5)
-    row = torch.zeros(classes)
-    square = torch.zeros_like(eye)
-    stack, matrix = build(*minimise(loss, roots, square, row, torch.tensor(-1.5), row, square))
-    return stack._replace(bias=stack.bias - stack.weights @ centre @ stack.mixing), matrix
+    _, by_class, destinations, *free = minimise(loss, torch.tensor(-2.0), *FlipPattern.uniform(classes), *problem.start)
+    return problem.stack(*free), FlipPattern(by_class, destinations)
 
 
-def _flip_matrix(rate: Tensor, rates: Tensor, pattern: Tensor) -> Tensor:
-    """From logits: of the common error rate, of each class's departure from it, and of where its errors go."""
-    eye = torch.eye(len(rates))
-    wrong = MOST_WRONG * (1 - 1 / len(rates)) * (rate + rates).sigmoid()[:, None] + 1e-4
-    return (1 - wrong) * eye + wrong * (pattern - 1e4 * eye).softmax(1)
+class _Problem:
+    """A stack as unconstrained numbers: the weights' logarithms, the mixing's departure from identity, and the bias."""
+
+    def __init__(self, scores: Tensor, expected: Tensor) -> None:
+        self.centre = scores.mean(0)
+        self.centred = scores - self.centre  # so that the weights and the bias can be found apart
+        self.expected = expected
+        self.caution = 1 + (SMALL_STUDY / len(scores)) ** 2
+        self.classes = scores.shape[2]
+        weights = priors.usual_scale(self.classes) * expected / expected.sum()
+        self.start = weights.log(), torch.zeros(self.classes, self.classes), torch.zeros(self.classes)
+
+    def loss(self, targets: Targets, log_weights: Tensor, departure: Tensor, bias: Tensor) -> Tensor:
+        """-log posterior"""
+        stack = self._centred_stack(log_weights, departure, bias)
+        logits = stack(self.centred)
+        return (
+            targets.losses(logits).sum()
+            + priors.scale_penalty(stack.weights.sum(), self.classes)
+            + priors.vanishing_class_penalty(logits)
+            - self.expected @ log_weights.log_softmax(0)
+            + self.caution * MIXING_PENALTY * departure.square().sum()
+        )
+
+    def stack(self, *free: Tensor) -> Stack:
+        """For scores as they come, not centred."""
+        stack = self._centred_stack(*free)
+        return Stack(stack.weights, stack.mixing, stack.bias - stack.weights @ self.centre @ stack.mixing)
+
+    def _centred_stack(self, log_weights: Tensor, departure: Tensor, bias: Tensor) -> Stack:
+        return Stack(log_weights.exp(), torch.eye(self.classes) + MIXING_UNIT * departure, bias)

@@ -8,7 +8,7 @@ from torch import Tensor
 from sepl_core.method.common.stack import Stack
 from sepl_core.method.standard.landmarks import Landmarks
 from sepl_core.method.standard.projection import Projection, joined
-from sepl_core.method.standard.ridge import rbf
+from sepl_core.method.standard.ridge import kernel
 
 
 @dataclass
@@ -28,6 +28,10 @@ class KernelPanel:
     landmarks: Landmarks
     members: list[Member]
     stack: Stack
+    falloff: float = 0.0
+    """Scores fade by exp(-falloff |x|²). Only models of format 1 were trained with any."""
+    holds_images: bool = False
+    """Whether the landmarks are training images, as they are in models of format 1."""
 
     @property
     def voters(self) -> list[tuple[str, list[int]]]:
@@ -37,6 +41,14 @@ class KernelPanel:
         scores = self.scores(layers)
         return self.stack(scores).softmax(1), self.votes(scores)
 
+    def logits(self, layers: list[Tensor]) -> Tensor:
+        return self.stack(self.scores(layers))
+
+    def layer_logits(self, member: int, features: Tensor) -> Tensor:
+        probe = self.members[member]
+        points = self.projections[probe.layers[0]](features)
+        return probe.own_stack(self._score(probe, [points])[:, None])
+
     def scores(self, layers: list[Tensor]) -> Tensor:
         """(images, members, classes)"""
         points = [project(features) for project, features in zip(self.projections, layers, strict=True)]
@@ -45,11 +57,8 @@ class KernelPanel:
     def votes(self, scores: Tensor) -> Tensor:
         return torch.stack([member.own_stack(scores[:, [i]]) for i, member in enumerate(self.members)], 1).softmax(2)
 
-    def layer_logits(self, member: int, features: Tensor) -> Tensor:
-        probe = self.members[member]
-        return probe.own_stack(self._score(probe, [self.projections[probe.layers[0]](features)])[:, None])
-
-    def _score(self, member: Member, points: list[Tensor]) -> Tensor:
-        return (
-            rbf(joined(points), self.landmarks.take(member.layers, len(member.weights))) @ member.weights + member.bias
-        )
+    def _score(self, member: Member, layers: list[Tensor]) -> Tensor:
+        points = joined(layers)
+        likeness = kernel(points, self.landmarks.take(member.layers, len(member.weights)))
+        fading = (-self.falloff * points.square().sum(1, keepdim=True)).exp()
+        return fading * (likeness @ member.weights) + member.bias

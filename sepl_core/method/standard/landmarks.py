@@ -1,20 +1,35 @@
-"""A bounded set of points that stands in for all the training images."""
+"""A bounded set of made-up points on which the kernel probes rest.
 
-from typing import NamedTuple
+Landmarks travel in the model file, so none may be a patient's image. They are drawn from a normal distribution with
+the training images' covariance, and any that happens to resemble an image is dropped.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
-from sepl_core.method.standard.projection import joined, quantise
+from sepl_core.method.common.arrays import quantise
+from sepl_core.method.standard.projection import joined
 
-MOST = 6144
+MOST = 4096
+PER_IMAGE = 3
+"""With this many for each image, a small study loses nothing against the exact kernel."""
 KERNEL_CELLS = 200_000_000
 """Images x landmarks. Large studies get fewer landmarks, which bounds time and memory."""
-POOL = 20_000
+POOL = 4096
+"""Images whose covariance is used."""
+LEVELS = 31
+TOO_ALIKE = 0.8
+"""The cosine with a training image from which a landmark is dropped. Two photos of one case reach about this."""
+FEWEST_KEPT = 0.1
+"""Where nearly all are that alike, the images differ so little that a landmark singles out none."""
 
 
-class Landmarks(NamedTuple):
+@dataclass
+class Landmarks:
     codes: list[Tensor]
     """int8 for each layer, in units of `steps`."""
     steps: list[Tensor]
@@ -23,21 +38,17 @@ class Landmarks(NamedTuple):
         return joined([self.codes[i][:count] * self.steps[i] for i in layers])
 
 
-def choose_landmarks(points: list[Tensor], rng: np.random.Generator) -> Landmarks:
+def landmark_count(images: int) -> int:
+    return min(MOST, PER_IMAGE * images, KERNEL_CELLS // images)
+
+
+def draw_landmarks(points: list[Tensor], count: int, rng: np.random.Generator) -> Landmarks:
+    """l = Σ_i g_i x_i with g_i ~ Normal(0, 1), brought to unit length in each layer."""
     rows = rng.permutation(len(points[0]))[:POOL]
-    centres = _centres(torch.cat([layer[rows] for layer in points], 1), min(MOST, KERNEL_CELLS // len(points[0])))
-    rounded = [quantise(layer, 31) for layer in centres.split([layer.shape[1] for layer in points], 1)]
+    pool = [layer[rows] for layer in points]
+    blends = torch.from_numpy(rng.standard_normal((count, len(rows)), np.float32))
+    drawn = [normalize(blends @ layer) for layer in pool]
+    likeness = (joined(drawn) @ normalize(joined(pool)).T).amax(1)
+    kept = likeness <= max(TOO_ALIKE, float(likeness.quantile(FEWEST_KEPT)))
+    rounded = [quantise(layer[kept], LEVELS) for layer in drawn]
     return Landmarks([codes for codes, _ in rounded], [step for _, step in rounded])
-
-
-def _centres(pool: Tensor, count: int) -> Tensor:
-    """One step of k-means, largest clusters first, so that any leading part of the list also covers the data."""
-    seeds = pool[:count]
-    rest = pool[count:]
-    if not len(rest):
-        return seeds
-    nearest = torch.cat(
-        [torch.addmm(-seeds.square().sum(1) / 2, block, seeds.T).argmax(1) for block in rest.split(1024)]
-    )
-    sizes = 1 + nearest.bincount(minlength=count)
-    return (seeds.index_add(0, nearest, rest) / sizes[:, None])[sizes.argsort(descending=True, stable=True)]

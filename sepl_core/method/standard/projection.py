@@ -1,86 +1,89 @@
 """Shrink one layer's features to the directions that matter."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sepl_core.method.common.arrays import quantise, second_moment, standardiser
 from sepl_core.method.common.sample import Sample, span
 
 FIT_ROWS = 4096
+"""Enough to find FIRST_WIDTH directions."""
 FIRST_WIDTH = 512
+"""Directions kept before damping, so that there are others to take the place of those that are damped."""
 WIDTH = 192
-DRIFT_WEIGHT = 20.0
-GROUP_WEIGHT = 0.8
-WHITENING = 0.15
+RESAVING_WEIGHT = 20.0
+"""Re-saving moves the features little, yet says nothing at all about the class."""
+WHITENING = 0.05
+"""Each direction is weighted by its variance to minus this power. More would make training images look unlike new."""
+SCALE_FLOOR = 0.01
+BASIS_LEVELS = 63
 
 
-class Projection(NamedTuple):
+@dataclass
+class Projection:
     mean: Tensor
     scale: Tensor
     basis: Tensor
     """int8, with `step` giving each column's unit. Rounded before training, so the stored model is the trained one."""
     step: Tensor
+    equal_lengths: bool = True
+    """Whether every image is first brought to one length. Models of format 1 were trained without."""
 
     def __call__(self, features: Tensor) -> Tensor:
-        return ((features - self.mean) / self.scale) @ self.basis.float() * self.step
+        standard = (features - self.mean) / self.scale
+        return (_equal_lengths(standard) if self.equal_lengths else standard) @ self.basis.float() * self.step
+
+
+class Subspace:
+    """A layer's leading directions, with the data's and the nuisances' covariances within them."""
+
+    def __init__(self, sample: Sample, index: int, rng: np.random.Generator) -> None:
+        features = sample.layer(index, np.sort(rng.permutation(len(sample.rows))[:FIT_ROWS]))
+        self.mean, self.scale = standardiser(features, SCALE_FLOOR)
+        standard = _equal_lengths((features - self.mean) / self.scale)
+        self.basis = _leading_directions(standard, rng)
+        self.covariance = second_moment(standard @ self.basis)
+        self.resaving = self._covariance_of(sample.resaving_moves[:, span(sample.layers, index)])
+        self.camera = self._covariance_of(sample.camera_moves[:, span(sample.layers, index)])
+        width = min(WIDTH, self.basis.shape[1])
+        self.rotation = torch.linalg.qr(torch.from_numpy(rng.standard_normal((width, width), np.float32))).Q
+
+    def projection(self, camera_weight: float) -> Projection:
+        """The principal components of (I + N)^-½ x, where N is the weighted covariance of the nuisances."""
+        nuisance, axes = torch.linalg.eigh(RESAVING_WEIGHT * self.resaving + camera_weight * self.camera)
+        damping = axes * (1 + nuisance.clamp_min(0)).rsqrt()
+
+        variance, axes = torch.linalg.eigh(damping.T @ self.covariance @ damping)
+        variance = variance[-WIDTH:].clamp_min(1e-8)
+        weight = (variance + variance.mean()) ** -WHITENING
+        length = (variance * weight**2).sum().sqrt().clamp_min(1e-3)
+        components = axes[:, -WIDTH:] * weight / length
+        # A principal component can be one unusual image. A rotation hides that, and changes no inner product.
+        basis = self.basis @ (damping @ components @ self.rotation)
+        return Projection(self.mean, self.scale, *quantise(basis, BASIS_LEVELS))
+
+    def _covariance_of(self, moves: np.ndarray) -> Tensor:
+        return second_moment(torch.from_numpy(moves).float() / self.scale @ self.basis)
 
 
 def joined(layers: list[Tensor]) -> Tensor:
-    """Projected layers side by side, still with unit mean square."""
+    """Projected layers side by side, still with unit mean square length."""
     return torch.cat(layers, 1).div_(len(layers) ** 0.5)
 
 
-def quantise(values: Tensor, levels: int = 63) -> tuple[Tensor, Tensor]:
-    step = values.abs().amax(0).clamp_min(1e-12) / levels
-    return (values / step).round().to(torch.int8), step
+def _equal_lengths(rows: Tensor) -> Tensor:
+    return torch.nn.functional.rms_norm(rows, rows.shape[1:], eps=1e-6)
 
 
-def fit_projection(sample: Sample, index: int, rng: np.random.Generator, damp: bool = True) -> Projection:
-    """Principal components, after damping whatever differs between two files or two photos of the same thing."""
-    features = sample.layer(index, np.sort(rng.permutation(len(sample.rows))[:FIT_ROWS]))
-    mean = features.mean(0)
-    deviation = features.std(0)
-    scale = deviation + 0.01 * deviation.mean() + 1e-6  # a nearly dead channel must not be blown up
-    standard = (features - mean) / scale
-    basis = _leading_directions(standard, min(FIRST_WIDTH, len(standard) - 1), rng)
-
-    if damp:
-        first, second = _same_case_pairs(sample, rng)
-        drift = torch.from_numpy(sample.drift[:, span(sample.layers, index)]).float()
-        retaken = sample.layer(index, first) - sample.layer(index, second)
-        nuisance = DRIFT_WEIGHT * _second_moment(drift / scale @ basis) + GROUP_WEIGHT * _second_moment(
-            retaken / scale @ basis
-        )
-        variance, axes = torch.linalg.eigh(nuisance)
-        basis = basis @ (axes * (1 + variance.clamp_min(0)).rsqrt())
-
-    variance, axes = torch.linalg.eigh(_second_moment(standard @ basis))
-    width = max(2, min(WIDTH, len(standard) // 3))
-    variance = variance[-width:].clamp_min(1e-8)
-    axes = axes[:, -width:]
-    weight = (variance + variance.mean()) ** -WHITENING
-    return Projection(
-        mean, scale, *quantise(basis @ axes * weight / (variance * weight**2).sum().sqrt().clamp_min(1e-3))
-    )
-
-
-def _leading_directions(rows: Tensor, count: int, rng: np.random.Generator) -> Tensor:
-    if rows.shape[1] <= count:
+def _leading_directions(rows: Tensor, rng: np.random.Generator) -> Tensor:
+    """(width, at most FIRST_WIDTH), orthonormal."""
+    if rows.shape[1] <= FIRST_WIDTH:
         return torch.eye(rows.shape[1])
-    basis = rows.T @ torch.from_numpy(rng.standard_normal((len(rows), count), np.float32))
-    return torch.linalg.qr(rows.T @ (rows @ torch.linalg.qr(basis).Q)).Q
-
-
-def _second_moment(rows: Tensor) -> Tensor:
-    return rows.T @ rows / max(len(rows), 1)
-
-
-def _same_case_pairs(sample: Sample, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Images of one group with one label. A patient's lesions of different classes differ in ways that matter."""
-    labels = sample.best_labels
-    order = np.lexsort((labels, sample.groups))
-    alike = np.flatnonzero((np.diff(sample.groups[order]) == 0) & (np.diff(labels[order]) == 0))
-    alike = rng.permutation(alike)[: FIT_ROWS // 2]
-    return order[alike], order[alike + 1]
+    if len(rows) <= FIRST_WIDTH:
+        return torch.linalg.qr(rows.T).Q
+    with torch.random.fork_rng([]):
+        torch.manual_seed(rng.integers(2**31))
+        return torch.svd_lowrank(rows, FIRST_WIDTH, niter=1)[2]

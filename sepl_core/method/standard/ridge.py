@@ -1,4 +1,8 @@
-"""Kernel ridge regression on landmarks, with out-of-fold output in closed form."""
+"""Kernel ridge regression on landmarks, with out-of-fold output in closed form.
+
+With K the kernel between images and landmarks, and L that among the landmarks, the weights are
+(KᵀK + penalty L)⁻¹ KᵀY. Write KᵀK + penalty L = RRᵀ and W = KR⁻ᵀ; the fitted scores are then WWᵀY.
+"""
 
 from collections.abc import Callable
 
@@ -8,77 +12,104 @@ from scipy.linalg import solve_triangular
 from torch import Tensor
 
 PENALTIES = (0.4, 0.8, 1.6, 3.2)
+RELATIVE_JITTER = 3e-7
+JITTER = 1e-3
+"""Both keep the factorisation within float32's precision."""
+LEVERAGE_MARGIN = 1e-4
+"""Keeps I - W_g W_gᵀ positive where a group alone decides its own fit."""
+BLOCK_ROWS = 2048
 
 
-def rbf(points: Tensor, landmarks: Tensor) -> Tensor:
-    """Projections have unit mean square, so one bandwidth suits every layer."""
-    halves = points.square().sum(1, keepdim=True) / 2, landmarks.square().sum(1) / 2
-    return (points @ landmarks.T).sub_(halves[0]).sub_(halves[1]).exp_()
+def kernel(points: Tensor, landmarks: Tensor) -> Tensor:
+    """exp(x·l - 1), the Gaussian kernel on the unit sphere.
+
+    A new image loses some of its length in a projection that was fitted to others. A kernel that read lengths would
+    therefore be surer on new images than out of fold.
+    """
+    return (points @ landmarks.T).sub_(1).exp_()
 
 
-def choose_penalty(kernel: Tensor, targets: Tensor) -> float:
-    """Lowest leave-one-out error on a small sample. The penalty is a noise ratio, so it holds for all rows."""
-    values, vectors = torch.linalg.eigh(kernel)
+def choose_penalty(points: Tensor, targets: Tensor) -> float:
+    """Lowest leave-one-out error on a small sample. The penalty is a noise ratio, so it holds for all rows.
+
+    With A = (K + penalty I)⁻¹, the residual of row i when it is left out is (AY)_i / A_ii.
+    """
+    values, vectors = torch.linalg.eigh(kernel(points, points))
     rotated = vectors.T @ (targets - targets.mean(0))
 
     def error(penalty: float) -> float:
         inverse = 1 / (values.clamp_min(0) + penalty)
-        return float(((vectors @ (inverse[:, None] * rotated)) / (vectors.square() @ inverse)[:, None]).square().mean())
+        residuals = vectors @ (inverse[:, None] * rotated)
+        diagonal = vectors.square() @ inverse
+        return float((residuals / diagonal[:, None]).square().mean())
 
     return min(PENALTIES, key=error)
 
 
 class Ridge:
-    """Factorised once, then cheap for any targets. Memory is images x landmarks."""
+    """Factorised once, then cheap for any targets. Memory is images x landmarks.
 
-    def __init__(self, points: Tensor, landmarks: Tensor, penalty: float) -> None:
-        kernel = rbf(points, torch.cat([landmarks, landmarks[:1]]))  # the last column becomes the bias
-        self.centre = kernel[:, :-1].mean(0)
-        kernel[:, :-1] -= self.centre  # keeps the sums below within float32's precision
-        kernel[:, -1] = 1
-        gram = _gram(kernel)
-        gram.diagonal().add_(3e-7 * gram[:-1, :-1].trace() + 1e-3)
-        gram[:-1, :-1] += rbf(landmarks, landmarks).mul_(penalty)
+    An image's `importance` weights its squared error, which scales its row of K and of Y by the square root.
+    """
+
+    def __init__(self, points: Tensor, landmarks: Tensor, penalty: float, importance: Tensor | None = None) -> None:
+        self.roots = (torch.ones(len(points)) if importance is None else importance.sqrt())[:, None]
+        design = kernel(points, torch.cat([landmarks, landmarks[:1]]))  # the last column becomes the bias
+        self.centre = design[:, :-1].mean(0)
+        design[:, :-1] -= self.centre  # keeps the sums below within float32's precision
+        design[:, -1] = 1
+        design *= self.roots
+
+        gram = _gram(design)
+        gram.diagonal().add_(RELATIVE_JITTER * gram[:-1, :-1].trace() + JITTER)
+        gram[:-1, :-1] += kernel(landmarks, landmarks).mul_(penalty)
         self.factor = torch.linalg.cholesky(gram)
-        # The fit is whitened @ whitened.T @ targets.
+        # SciPy solves in place, which halves the memory.
         solved = solve_triangular(
-            self.factor.numpy(), kernel.numpy().T, lower=True, overwrite_b=True, check_finite=False
+            self.factor.numpy(), design.numpy().T, lower=True, overwrite_b=True, check_finite=False
         )
-        self.whitened = torch.from_numpy(solved.T)  # SciPy solves in place, which halves the memory
+        self.whitened = torch.from_numpy(solved.T)
 
     def solve(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and bias such that scores = kernel @ weights + bias."""
-        solution = torch.linalg.solve_triangular(self.factor.T, self.whitened.T @ targets, upper=True)
-        return solution[:-1], solution[-1] - self.centre @ solution[:-1]
+        solution = torch.linalg.solve_triangular(self.factor.T, self.whitened.T @ (self.roots * targets), upper=True)
+        weights = solution[:-1]
+        return weights, solution[-1] - self.centre @ weights
 
     def leave_out(self, groups: np.ndarray) -> Callable[[Tensor], Tensor]:
-        """A function from targets to each image's score under a fit that never saw the image's group."""
-        width = self.whitened.shape[1]
+        """A function from targets to each image's score under a fit that never saw the image's group.
+
+        If r_g are a group's residuals under the full fit, its residuals when it is left out are
+            (I - W_g W_gᵀ)⁻¹ r_g  =  r_g + W_g (I - W_gᵀ W_g)⁻¹ W_gᵀ r_g.
+        The first form serves small groups and the second large ones, so that no matrix grows with the group.
+        """
         small = []
         large = []
-        for rows in _equal_sized(groups):
-            size = rows.shape[1]
-            for some in rows.split(max(1, 2048 // size)):
-                block = self.whitened[some]
-                if size <= width:
-                    small.append((some, torch.linalg.cholesky((1 + 1e-4) * torch.eye(size) - block @ block.mT)))
-                else:  # the same solve from the other side, so that no matrix grows with the group
-                    large += [
-                        (r, torch.linalg.cholesky((1 + 1e-4) * torch.eye(width) - _gram(b)))
-                        for r, b in zip(some, block, strict=True)
-                    ]
+        for same_size in _equal_sized(groups):
+            size = same_size.shape[1]
+            if size > self.whitened.shape[1]:
+                large += [(rows, _factor_of_complement(_gram(self.whitened[rows]))) for rows in same_size]
+                continue
+            for rows in same_size.split(max(1, BLOCK_ROWS // size)):
+                block = self.whitened[rows]
+                small.append((rows, _factor_of_complement(block @ block.mT)))
 
         def scores(targets: Tensor) -> Tensor:
-            summary = self.whitened.T @ targets
-            residuals = targets - self.whitened @ summary
+            scaled = self.roots * targets
+            residuals = scaled - self.whitened @ (self.whitened.T @ scaled)
             for rows, factor in small:
                 residuals[rows] = torch.cholesky_solve(residuals[rows], factor)
             for rows, factor in large:
                 block = self.whitened[rows]
                 residuals[rows] += block @ torch.cholesky_solve(block.T @ residuals[rows], factor)
-            return targets - residuals
+            return targets - residuals / self.roots
 
         return scores
+
+
+def _factor_of_complement(products: Tensor) -> Tensor:
+    """The Cholesky factor of I - products."""
+    return torch.linalg.cholesky((1 + LEVERAGE_MARGIN) * torch.eye(products.shape[-1]) - products)
 
 
 def _gram(rows: Tensor) -> Tensor:

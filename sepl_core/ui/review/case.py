@@ -5,18 +5,20 @@ from functools import partial
 import streamlit as st
 
 from sepl_core.review import reasons
+from sepl_core.review.findings import PAIR_KINDS
 from sepl_core.review.reviewer import LONGEST_COMMENT, Reviewer
 from sepl_core.review.state import ReviewState
-from sepl_core.review.worklist import PAIR_KINDS, Case
+from sepl_core.scoring.suspicion import LIKELY
 from sepl_core.ui import pictures
 from sepl_core.ui.review import actions
 from sepl_core.ui.review.viewer import viewer
 from sepl_core.ui.text import guarded, plain
+from sepl_core.workspace.scores import Finding
 
 NUMBERED = 9
 
 
-def show(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
+def show(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     if case.kind in PAIR_KINDS:
         _pair(reviewer, case)
         return
@@ -37,7 +39,7 @@ def show(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
     _context(reviewer, row)
 
 
-def _opinion(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
+def _opinion(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     worklist = reviewer.worklist
     row = case.row
     name = worklist.study.class_name
@@ -48,25 +50,14 @@ def _opinion(reviewer: Reviewer, case: Case, decided: ReviewState) -> None:
         f":gray[:small[Label{plain(f', confirmed by {confirmed}') if confirmed else ''}]]  "
         f"\n**{plain(name(worklist.labels[row]) or 'None')}**"
     )
-    title = "The model suggests" if not worklist.p_wrong[row] < 0.5 else "The model's next best guess"
+    title = "The model suggests" if not worklist.p_wrong[row] < LIKELY else "The model's next best guess"
     suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(worklist.suggested[row]))}**")
     st.write(plain(reasons.reason(worklist, case)))
-    st.caption(
-        "  \n".join(
-            map(
-                plain,
-                [
-                    *reasons.scores(worklist, row),
-                    reasons.votes(worklist, row),
-                    *reasons.history(worklist, row, decided),
-                    where,
-                ],
-            )
-        )
-    )
+    details = [*reasons.scores(worklist, row), reasons.votes(worklist, row), *reasons.history(worklist, row, decided)]
+    st.caption("  \n".join(plain(line) for line in [*details, where] if line))
 
 
-def _buttons(reviewer: Reviewer, case: Case, visible: bool) -> None:
+def _buttons(reviewer: Reviewer, case: Finding, visible: bool) -> None:
     worklist = reviewer.worklist
     row = case.row
     blind = reviewer.mode == "blind"
@@ -152,7 +143,7 @@ def _context(reviewer: Reviewer, row: int) -> None:
                     pictures.thumbnail(worklist.study, other, name(worklist.labels[other]) if captioned else None)
 
 
-def _pair(reviewer: Reviewer, case: Case) -> None:
+def _pair(reviewer: Reviewer, case: Finding) -> None:
     worklist = reviewer.worklist
     actions.free_the_keys(reviewer.mode, st.session_state.pinned[0])
     st.write(plain(reasons.reason(worklist, case)))

@@ -17,7 +17,15 @@ WORTHWHILE = 0.1
 
 def line(count: Tally) -> str:
     recent = f" · {sum(count.recent)} in the last {len(count.recent)}" if count.recent else ""
-    return f"{wording.counted(count.errors, 'wrong label')} found{recent} · about {count.remaining:,.0f} left"
+    return f"{wording.counted(count.errors, 'wrong label')} found{recent} · {left(count)} left"
+
+
+def left(count: Tally) -> str:
+    """A range, since a small study cannot say how many of its labels are wrong."""
+    if count.limits is None:
+        return "an unknown number"
+    low, high = (round(limit) for limit in count.limits)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
 
 
 def show(worklist: Worklist, decided: ReviewState) -> None:
@@ -26,8 +34,8 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
     tiles = {
         "Reviewed": f"{count.reviewed:,}",
         "Wrong labels found": f"{count.errors:,}",
-        "Recent hit rate": wording.percent(rate),
-        "Probably left": f"{count.remaining:,.0f}",
+        "Recent hit rate": f"{sum(count.recent)} of {len(count.recent)}" if count.recent else "–",
+        "Probably left": left(count) if count.limits else "unknown",
     }
     for (title, value), cell in zip(tiles.items(), st.columns(4), strict=True):
         cell.metric(title, value, border=True)
@@ -39,8 +47,8 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
         )
         st.info(f"{sum(count.recent)} of the last {RECENT} labels were wrong. {advice}")
 
-    left, right = st.columns(2, border=True)
-    with left:
+    agreeing, retraining = st.columns(2, border=True)
+    with agreeing:
         st.subheader(
             "Agreement",
             anchor=False,
@@ -60,7 +68,7 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
             st.write("No image has been read twice yet. A colleague can choose “Second reading” under Filters.")
         if decided.disputed:
             st.write(f"Waiting in the queue “Readers disagree”: {wording.counted(len(decided.disputed), 'image')}.")
-    with right:
+    with retraining:
         st.subheader("Retrain", anchor=False)
         st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
         if st.button(

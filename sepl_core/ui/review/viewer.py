@@ -73,4 +73,4 @@ def _with_map(worklist: Worklist, data: bytes, image: Image.Image, label: str) -
         from sepl_core.ui import networks
 
         model = networks.diagnoser(worklist.run, networks.Bar())
-        return explain.overlay(image, networks.maps(model, data, model.model.classes.index(label)).combined, 0.5)
+        return explain.overlay(image, networks.maps(model, data, model.model.classes.index(label)).whole, 0.5)

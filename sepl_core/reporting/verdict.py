@@ -1,0 +1,195 @@
+"""What a run's figures mean, in plain sentences. Every number in them was measured on that run."""
+
+from typing import NamedTuple
+
+from sepl_core import wording
+from sepl_core.reporting import tables
+from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Result
+from sepl_core.workspace.records import Record
+
+GOOD = "good"
+CAUTION = "caution"
+BAD = "bad"
+NEUTRAL = "neutral"
+
+OUTDATED = (
+    "This model was trained by an earlier SEPL, which was too sure on small studies and at new clinics, "
+    "and called right labels wrong. Train it again before you rely on it."
+)
+FIT_TO_JUDGE = 0.75
+ROUGH_GUIDE = 0.4
+"""Shares of swapped labels noticed. Guessing notices a tenth."""
+WIDE = 0.15
+"""An interval for the share of wrong labels that is wider than this says little."""
+FEW_CLEARED = 0.2
+SLOWING = 0.8
+"""Errors fall as a power of the cases, so each doubling brings about this much of what the last ones did."""
+LITTLE_GAIN = 0.01
+MOST_LISTED = 8
+
+
+class Statement(NamedTuple):
+    tone: str
+    headline: str
+    detail: str
+
+
+def verdict(record: Record, result: Result | None) -> list[Statement]:
+    """`result` is the test that is being looked at, if the run has any."""
+    tested = [against_commonest(record, result), safety(record, result)] if result else [_untested()]
+    return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
+
+
+def against_commonest(record: Record, result: Result) -> Statement | None:
+    counts = [sum(row) for row in result.confusion]
+    name = record.names[counts.index(max(counts))]
+    accuracy = result.accuracy
+    guessing = 1 / sum(count > 0 for count in counts)
+    if accuracy.plain.too_few or guessing == 1:
+        why = f"only {wording.counted(result.images, 'image')}" if accuracy.plain.too_few else "only one class"
+        return Statement(CAUTION, "This test cannot judge the model.", f"It has {why}.")
+    detail = (
+        f"It named {wording.percent(accuracy.plain.value)} of the images rightly; "
+        f"always saying “{name}” would get {wording.percent(max(counts) / result.images)}. "
+        f"With every class counting equally, it gets {wording.percent(accuracy.balanced.value)} "
+        f"against {wording.percent(guessing)}."
+    )
+    if result.over_commonest and result.over_commonest.low > 0:
+        return Statement(GOOD, "It beats always naming the commonest class.", detail)
+    if accuracy.balanced.low > guessing:
+        return Statement(CAUTION, "It beats naming the commonest class only on the rarer classes.", detail)
+    return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
+
+
+def safety(record: Record, result: Result) -> Statement:
+    if not record.serious:
+        return Statement(NEUTRAL, "No safety aim was set.", "Mark the serious classes on Data, then train again.")
+    aim = record.settings.sensitivity
+    flagged = result.flagged
+    subject = f"The aim of flagging {wording.aim(aim)} of serious cases"
+    if flagged.too_few:
+        return Statement(CAUTION, f"{subject} cannot be checked.", f"This test has only {flagged.total} of them.")
+    detail = f"It flagged {wording.rate(flagged)}, and cleared {wording.rate(result.cleared)} of the other cases."
+    if flagged.value < aim:
+        if flagged.high < aim:
+            return Statement(BAD, f"{subject} was missed.", detail)
+        return Statement(CAUTION, f"{subject} was missed, though chance could explain that.", detail)
+    if worst := _worst_domain(record, result):
+        where = f" At {worst.domain} it flagged {wording.rate(worst.flagged)}."
+        return Statement(BAD, f"{subject} was met overall, but not in every domain.", detail + where)
+    if result.cleared.value < FEW_CLEARED:
+        return Statement(CAUTION, f"{subject} was met, but only by flagging nearly everything.", detail)
+    if flagged.low < 1 - 2 * (1 - aim):
+        return Statement(CAUTION, f"{subject} was met, but on too few to be sure.", detail)
+    return Statement(GOOD, f"{subject} was met.", detail)
+
+
+def label_judging(record: Record) -> Statement | None:
+    if not record.labels:
+        return None
+    swaps = record.labels.swaps_noticed
+    detail = f"Of labels swapped at random as a test, it noticed {wording.rate(swaps)}. {wrong_labels(record)}"
+    if not swaps.too_few and swaps.low >= FIT_TO_JUDGE:
+        return Statement(GOOD, "It is good enough to judge labels.", detail)
+    if not swaps.too_few and swaps.value >= ROUGH_GUIDE:
+        return Statement(CAUTION, "It is only a rough guide to wrong labels.", detail)
+    return Statement(BAD, "It is not good enough to judge labels.", detail)
+
+
+def wrong_labels(record: Record) -> str:
+    if not record.labels:
+        return "The earlier SEPL's estimate of the wrong labels cannot be relied on."
+    share = record.labels.share_wrong
+    if share.high - share.low > WIDE + share.value:
+        return f"It cannot tell how many of the training labels are wrong: anything from {wording.span(share)}."
+    return f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
+
+
+def more_cases(record: Record) -> Statement | None:
+    if record.outdated:
+        return None
+    if not record.curve:
+        return Statement(NEUTRAL, "More cases will help.", "There are too few yet to measure by how much.")
+    first, *_, last = record.curve
+    detail = (
+        f"A quick probe's balanced accuracy was {wording.percent(first.balanced)} with "
+        f"{wording.counted(first.images, 'image')}, and {wording.percent(last.balanced)} with {last.images:,}."
+    )
+    if (gain := doubling_gain([point.balanced for point in record.curve])) < LITTLE_GAIN:
+        return Statement(NEUTRAL, "Twice the cases would probably add little.", detail)
+    points = wording.counted(round(100 * gain), "point")
+    return Statement(NEUTRAL, f"Twice the cases would probably add about {points} of balanced accuracy.", detail)
+
+
+def doubling_gain(curve: list[float]) -> float:
+    """The forecast, from balanced accuracies at sizes that double."""
+    mean_gain = (curve[-1] - curve[0]) / (len(curve) - 1)
+    return min(SLOWING * max(mean_gain, 0), (1 - curve[-1]) / 3)
+
+
+def calibration(result: Result, results: list[Result]) -> tuple[str, str]:
+    """A headline and its detail. `results` are the tests that `result` may pool."""
+    figures = result.calibration
+    headline = f"Its stated chances are off by {100 * figures.error:.1f} points on average."
+    if result.kind == POOLED:
+        each = [f"{one.domain} {tables.calibration_error(one)}" for one in results if one.kind == HELD_OUT]
+        return (
+            headline,
+            f"That is the mean of the domains: {', '.join(each[:MOST_LISTED])}{' …' * bool(each[MOST_LISTED:])}.",
+        )
+    leaning = "too sure" if figures.excess > 0 else "too unsure"
+    detail = f"Overall it is {100 * abs(figures.excess):.1f} points {leaning}."
+    if figures.by_chance is not None:
+        detail += f" On as few images, perfect chances would be off by about {100 * figures.by_chance:.1f}."
+    return headline, detail
+
+
+def how_often_right(record: Record, member: int) -> str:
+    """In the test that Results opens with."""
+    return (
+        f"Right in tests: {wording.rate(record.results[0].members[member].plain)}" if record.results else "Not tested"
+    )
+
+
+def where_tested(result: Result) -> str:
+    """Completes "In tests ..."."""
+    if result.kind == FOLDS:
+        return "on its own study's images"
+    return (
+        f"at {tables.title(result)}, which it never saw" if result.kind == HELD_OUT else "at domains that it never saw"
+    )
+
+
+def limits(record: Record) -> list[str]:
+    flip = record.settings.flip
+    return [
+        *[OUTDATED] * record.outdated,
+        *[f"An experiment: {flip:.0%} of its training labels were flipped on purpose."] * bool(flip),
+        *["Trained on synthetic drawings. It knows nothing about real patients."] * record.synthetic,
+        *record.limits,
+        f"It can only choose among: {', '.join(map(record.class_name, record.known))}.",
+        _elsewhere(record),
+    ]
+
+
+def _elsewhere(record: Record) -> str:
+    if not record.results or (result := record.results[0]).kind == FOLDS:
+        return "It has not been tested at another clinic or with another camera, where models usually do worse."
+    return f"In tests {where_tested(result)}, its best match was right for {wording.rate(result.accuracy.plain)}."
+
+
+def _untested() -> Statement:
+    return Statement(BAD, "It has not been tested.", "Hold out a domain that its network never saw, and train again.")
+
+
+def _worst_domain(record: Record, result: Result) -> Result | None:
+    """A held-out domain within `result` that missed the aim by more than chance explains."""
+    if result.kind in (HELD_OUT, FOLDS):
+        return None
+    results = record.results if result in record.results else record.revised_results
+    missed = [
+        one
+        for one in results
+        if one.kind == HELD_OUT and not one.flagged.too_few and one.flagged.high < record.settings.sensitivity
+    ]
+    return min(missed, key=lambda one: one.flagged.value, default=None)

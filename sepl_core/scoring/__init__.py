@@ -1,0 +1,1 @@
+"""From answers and labels to figures: the one scorer of Results, Compare, the card and the benchmarks."""

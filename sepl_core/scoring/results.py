@@ -1,0 +1,122 @@
+"""The figures of a test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.calibration import Calibration, calibration
+from sepl_core.scoring.rates import Estimate, Rate, auroc, mean_of, paired_difference, rate
+
+HELD_OUT = "held_out"
+"""One domain that the model never saw."""
+POOLED = "pooled"
+"""All such domains together."""
+FOLDS = "folds"
+"""The training domains, each image answered without its group."""
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    plain: Rate
+    balanced: Estimate
+    """The mean sensitivity of the classes that occur."""
+
+
+@dataclass(frozen=True)
+class ClassResult:
+    sensitivity: Rate
+    specificity: Rate
+    coverage: Rate
+    """How often the class was among the plausible ones when it was the true one."""
+    auroc: Estimate | None
+
+
+@dataclass(frozen=True)
+class Result:
+    kind: str
+    domain: str
+    accuracy: Accuracy
+    """Of the named class."""
+    confusion: list[list[int]]
+    """Rows are the labels."""
+    classes: list[ClassResult]
+    members: list[Accuracy]
+    calibration: Calibration
+    set_size: float
+    flagged: Rate
+    """Of the serious cases."""
+    cleared: Rate
+    """Of the others."""
+    unfamiliar: Rate
+    over_commonest: Estimate | None = None
+    """Accuracy less that of always naming the commonest label."""
+    alone: Accuracy | None = None
+    """Of a trained network's own head."""
+
+    @property
+    def images(self) -> int:
+        return self.accuracy.plain.total
+
+    @property
+    def coverage(self) -> Estimate:
+        """With each class counting equally."""
+        return mean_of([one.coverage for one in self.classes])
+
+
+def score_tests(answers: Answers, key: Key, domains: list[str]) -> list[Result]:
+    """All held-out domains, each of `domains` that was held out, and the folds: whichever there are."""
+    answers = answers.take(key.labels[answers.rows] >= 0)
+    results = []
+    for domain in domains:
+        if (among := answers.held_out & (key.domains[answers.rows] == domain)).any():
+            results.append(score(answers.take(among), key, HELD_OUT, domain))
+    if len(results) > 1:
+        results.insert(0, score(answers.take(answers.held_out), key, POOLED))
+    if not answers.held_out.all():
+        results.append(score(answers.take(~answers.held_out), key, FOLDS))
+    return results
+
+
+def score(answers: Answers, key: Key, kind: str, domain: str = "") -> Result:
+    labels = key.labels[answers.rows]
+    groups = key.groups[answers.rows]
+    serious = key.serious[labels]
+    likeliest = answers.probabilities.argmax(axis=1)
+    commonest = np.bincount(labels).argmax()
+    return Result(
+        kind=kind,
+        domain=domain,
+        accuracy=accuracy(labels, answers.named, groups),
+        confusion=confusion(labels, answers.named, len(key.serious)).tolist(),
+        classes=[_class_result(answers, labels, groups, index) for index in range(len(key.serious))],
+        members=[accuracy(labels, votes, groups) for votes in answers.votes.T],
+        calibration=calibration(answers.probabilities.max(axis=1), likeliest == labels, key.domains[answers.rows]),
+        set_size=float(answers.plausible.sum(axis=1).mean()),
+        flagged=rate(answers.attention[serious], groups[serious]),
+        cleared=rate(~answers.attention[~serious], groups[~serious]),
+        unfamiliar=rate(~answers.familiar, groups),
+        over_commonest=paired_difference(answers.named == labels, labels == commonest, groups, np.zeros(len(labels))),
+        alone=accuracy(labels, answers.head, groups) if (answers.head >= 0).all() else None,
+    )
+
+
+def accuracy(labels: np.ndarray, named: np.ndarray, groups: np.ndarray) -> Accuracy:
+    right = labels == named
+    by_class = [rate(right[labels == label], groups[labels == label]) for label in np.unique(labels)]
+    return Accuracy(rate(right, groups), mean_of(by_class))
+
+
+def confusion(labels: np.ndarray, named: np.ndarray, classes: int) -> np.ndarray:
+    return np.bincount(labels * classes + named, minlength=classes**2).reshape(classes, classes)
+
+
+def _class_result(answers: Answers, labels: np.ndarray, groups: np.ndarray, index: int) -> ClassResult:
+    has = labels == index
+    called = answers.named == index
+    return ClassResult(
+        sensitivity=rate(called[has], groups[has]),
+        specificity=rate(~called[~has], groups[~has]),
+        coverage=rate(answers.plausible[has, index], groups[has]),
+        auroc=auroc(has, answers.probabilities[:, index], groups),
+    )

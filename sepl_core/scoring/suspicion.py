@@ -1,0 +1,31 @@
+"""How far a label is in doubt, and how far a model is fit to doubt it."""
+
+import numpy as np
+
+from sepl_core.data.splits import flip
+from sepl_core.scoring.rates import Rate, rate
+from sepl_core.seeds import rng_for
+
+LIKELY = 0.5
+"""From this p_wrong on, a label is likely wrong."""
+DISPUTED = 0.2
+"""Below this chance from the image alone, the model disagrees with a label."""
+DOUBTED_SHARE = 0.1
+
+
+def p_wrong(posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Added up from the other classes, since 1 - p would round the many small values to a tie."""
+    return (posterior * (np.arange(posterior.shape[1]) != labels[:, None])).sum(axis=1, dtype=float).clip(0, 1)
+
+
+def chance_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return probabilities[np.arange(len(labels)), labels]
+
+
+def swaps_noticed(from_image: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Rate:
+    """Swap each label for another at random. How often is the swap less likely than all but a tenth of real labels?"""
+    if not len(labels):
+        return rate(labels > 0, groups)
+    swapped = flip(labels, 1, from_image.shape[1], rng_for("swaps"))
+    threshold = np.quantile(chance_of(from_image, labels), DOUBTED_SHARE)
+    return rate(chance_of(from_image, swapped) < threshold, groups)

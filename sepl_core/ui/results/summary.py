@@ -1,0 +1,78 @@
+"""What Results leads with: the verdict, the headline figures, and what review changed."""
+
+import streamlit as st
+
+from sepl_core import wording
+from sepl_core.reporting import compare, tables, verdict
+from sepl_core.scoring.rates import Rate
+from sepl_core.scoring.results import FOLDS, Result
+from sepl_core.ui.text import plain, table
+from sepl_core.workspace.records import Record
+from sepl_core.workspace.runs import Run
+
+MARKS = {
+    verdict.GOOD: ":green[:material/check_circle:]",
+    verdict.CAUTION: ":orange[:material/warning:]",
+    verdict.BAD: ":red[:material/cancel:]",
+    verdict.NEUTRAL: ":gray[:material/info:]",
+}
+TILE_WIDTH = 250
+
+
+def statements(record: Record, result: Result | None) -> None:
+    with st.container(border=True, gap="xsmall"):
+        for statement in verdict.verdict(record, result):
+            st.markdown(f"{MARKS[statement.tone]} **{plain(statement.headline)}** {plain(statement.detail)}")
+        for note in record.notes:
+            st.markdown(f"{MARKS[verdict.CAUTION]} {plain(note)}")
+
+
+def tiles(record: Record, result: Result) -> None:
+    row = st.container(horizontal=True)  # unlike columns, this wraps on a tablet
+
+    def tile(title: str, value: str, note: str, hint: str) -> None:
+        hint += " The range is a 95% interval."
+        row.metric(title, value, plain(note), "off", help=hint, border=True, delta_arrow="off", width=TILE_WIDTH)
+
+    def rate_tile(title: str, rate: Rate, hint: str) -> None:
+        if rate.too_few:
+            tile(title, "too few", wording.counts(rate), hint)
+        else:
+            tile(title, f"{rate.value:.1%}", f"{wording.counts(rate)}; {wording.span(rate)}", hint)
+
+    rate_tile("Accuracy", result.accuracy.plain, "The share of images named correctly.")
+    balanced = result.accuracy.balanced
+    tile(
+        "Balanced accuracy",
+        "too few" if result.accuracy.plain.too_few else f"{balanced.value:.1%}",
+        wording.span(balanced),
+        "The mean of the classes' sensitivities, so that every class counts equally, however rare.",
+    )
+    if record.serious:
+        rate_tile("Serious cases flagged", result.flagged, "The share of serious cases marked “needs attention”.")
+        rate_tile("Others cleared", result.cleared, "The share of all other cases that were not marked.")
+
+
+def both_labels(original: Result, revised: Result) -> None:
+    st.info(
+        plain(
+            f"Accuracy is {wording.rate(original.accuracy.plain)} against the original labels, and "
+            f"{wording.rate(revised.accuracy.plain)} against the revised ones. Agreeing with the model in Review "
+            "raises the second figure, so quote the first."
+        ),
+        icon=":material/rule:",
+    )
+
+
+def before_and_after(run: Run, parent: Run, result: Result) -> None:
+    if not (comparison := compare.compare([parent, run], held_out=result.kind != FOLDS)):
+        return
+    before, after = (entry for entry in comparison.entries if not entry.is_network_alone)
+    title = f"Before and after {wording.counted(run.record.corrections, 'reviewed label')}"
+    with st.expander(title, expanded=True):
+        st.caption(f"On the same {wording.counted(comparison.images, 'test image')}, with their original labels.")
+        table(compare.as_table([before._replace(name="Before"), after._replace(name="After")]))
+
+
+def title_with_count(result: Result) -> str:
+    return f"{tables.title(result)} ({wording.counted(result.images, 'image')})"

@@ -1,0 +1,98 @@
+"""What a run records about itself. It names no image, so it can travel inside the model file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from sepl_core.scoring.rates import Estimate, Rate
+from sepl_core.scoring.results import Result
+from sepl_core.settings import Settings
+
+
+@dataclass
+class MemberRecord:
+    name: str
+    layers: list[int]
+    influence: float
+    """Its share in the answer."""
+    matrix: list[list[float]]
+    """Its Dawid-Skene matrix, over the classes that the model knows."""
+
+
+@dataclass
+class LabelSummary:
+    share_wrong: Estimate
+    swaps_noticed: Rate
+    """How fit the model is to judge labels. See `scoring/suspicion.py`."""
+    trusted: int
+
+
+@dataclass
+class CurvePoint:
+    images: int
+    balanced: float
+
+
+@dataclass
+class Diagnostics:
+    """The paper's figures for a run with flips."""
+
+    steps: list[dict[str, float]] = field(default_factory=list)
+    """Accuracies at each check of fine-tuning."""
+    source: list[float] = field(default_factory=list)
+    """Each member's accuracy on the images that it trained on."""
+    flipped: list[float] = field(default_factory=list)
+    """The share of the flipped labels that each member has learnt by heart."""
+
+
+@dataclass
+class Record:
+    name: str
+    created: str
+    study_name: str
+    description: str
+    synthetic: bool
+    settings: Settings
+    classes: list[str]
+    class_names: dict[str, str]
+    serious: list[str]
+    counts: list[int]
+    """Training images of each class."""
+    known: list[str]
+    """The classes that occurred in training: the model's own."""
+    domains: list[str]
+    members: list[MemberRecord]
+    results: list[Result]
+    """Against the labels as imported. The hardest test comes first, and is the one that the screens quote."""
+    fingerprint: str
+    versions: dict[str, str]
+    device: str
+    seconds: float
+    revised_results: list[Result] = field(default_factory=list)
+    """Against the labels as reviewed, where review changed any."""
+    labels: LabelSummary | None = None
+    curve: list[CurvePoint] = field(default_factory=list)
+    corrections: int = 0
+    notes: list[str] = field(default_factory=list)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    credit: str = ""
+    limits: list[str] = field(default_factory=list)
+    study: str = ""
+    parent: str = ""
+    """The run that this one repeats with corrections."""
+    job: str = ""
+    outdated: bool = False
+    """Trained by a method that was confidently wrong on small studies and new clinics."""
+
+    def class_name(self, label: str) -> str:
+        return self.class_names.get(label, label)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.class_name(label) for label in self.classes]
+
+
+def from_json(stored: dict[str, Any]) -> Record:
+    """Raises ValueError if a field is missing or of another type."""
+    return msgspec.convert(stored, Record)
