@@ -20,10 +20,12 @@ FIT_TO_JUDGE = 0.75
 ROUGH_GUIDE = 0.4
 """Shares of swapped labels noticed. Guessing notices a tenth."""
 WIDE = 0.15
-"""An interval for the share of wrong labels that is wider than this says little."""
+"""An estimate of the wrong labels says little if there may be twice as many and this share more."""
 FEW_CLEARED = 0.2
 SLOWING = 0.8
 """Errors fall as a power of the cases, so each doubling brings about this much of what the last ones did."""
+LEEWAY = 2
+"""In the small benchmark, the real gain is mostly within this factor of the forecast."""
 LITTLE_GAIN = 0.01
 MOST_LISTED = 8
 
@@ -100,9 +102,14 @@ def wrong_labels(record: Record) -> str:
     if not record.labels:
         return "The earlier SEPL's estimate of the wrong labels cannot be relied on."
     share = record.labels.share_wrong
-    if share.high - share.low > WIDE + share.value:
+    if cannot_count(record):
         return f"It cannot tell how many of the training labels are wrong: anything from {wording.span(share)}."
     return f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
+
+
+def cannot_count(record: Record) -> bool:
+    """Whether far more labels may be wrong than the run supposes."""
+    return record.labels is not None and record.labels.share_wrong.high > WIDE + 2 * record.labels.share_wrong.value
 
 
 def more_cases(record: Record) -> Statement | None:
@@ -117,8 +124,9 @@ def more_cases(record: Record) -> Statement | None:
     )
     if (gain := doubling_gain([point.balanced for point in record.curve])) < LITTLE_GAIN:
         return Statement(NEUTRAL, "Twice the cases would probably add little.", detail)
-    points = wording.counted(round(100 * gain), "point")
-    return Statement(NEUTRAL, f"Twice the cases would probably add about {points} of balanced accuracy.", detail)
+    most = min(LEEWAY * gain, 1 - last.balanced)
+    points = f"{100 * gain / LEEWAY:.0f} to {100 * most:.0f} points"
+    return Statement(NEUTRAL, f"Twice the cases would probably add {points} of balanced accuracy.", detail)
 
 
 def doubling_gain(curve: list[float]) -> float:

@@ -54,15 +54,16 @@ def reason(worklist: Worklist, case: Finding) -> str:
     return f"From the image alone, the model gives {' and '.join(odds)}.{support}"
 
 
-def scores(worklist: Worklist, row: int) -> list[str]:
+def scores(worklist: Worklist, row: int, may_be_higher: bool) -> list[str]:
     if np.isnan(worklist.p_wrong[row]):
         return []
     place = worklist.in_run[row]
     run = worklist.run.scores
     level = f"in the top {worklist.run.settings.gamma:.0%}" if run.ambiguous[place] else "low"
     chance = wording.chance(worklist.p_wrong[row])
+    caveat = " That assumes that few labels are wrong, which this study cannot confirm." * may_be_higher
     return [
-        f"Chance that the label is wrong: {chance}, judged by a model that never saw it.",
+        f"Chance that the label is wrong: {chance}, judged by a model that never saw it.{caveat}",
         f"Ambiguity, whatever the label: {level} (entropy {run.entropy[place]:.2f} in the layers' vote).",
     ]
 

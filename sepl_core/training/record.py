@@ -23,8 +23,8 @@ from sepl_core.workspace.records import CurvePoint, Diagnostics, LabelSummary, M
 from sepl_core.workspace.scores import Scores
 
 DIAGNOSED_ROWS = 3000
-FEWEST_FOR_CURVE = 40
-"""Groups. A quarter of fewer teaches nothing."""
+FEWEST_FOR_CURVE = 80
+"""Groups. With fewer, rare classes are not learnt at any point of the curve, and it looks flat where it is steep."""
 
 
 def make_record(

@@ -44,12 +44,16 @@ class Subspace:
         features = sample.layer(index, np.sort(rng.permutation(len(sample.rows))[:FIT_ROWS]))
         self.mean, self.scale = standardiser(features, SCALE_FLOOR)
         standard = _equal_lengths((features - self.mean) / self.scale)
-        self.basis = _leading_directions(standard, rng)
+        resaving, camera = (
+            torch.from_numpy(moves[:, span(sample.layers, index)]).float() / self.scale
+            for moves in (sample.resaving_moves, sample.camera_moves)
+        )
+        self.basis = _leading_directions(standard, torch.cat([resaving, camera]), rng)
         self.covariance = second_moment(standard @ self.basis)
-        self.resaving = self._covariance_of(sample.resaving_moves[:, span(sample.layers, index)])
-        self.camera = self._covariance_of(sample.camera_moves[:, span(sample.layers, index)])
-        width = min(WIDTH, self.basis.shape[1])
-        self.rotation = torch.linalg.qr(torch.from_numpy(rng.standard_normal((width, width), np.float32))).Q
+        self.resaving = second_moment(resaving @ self.basis)
+        self.camera = second_moment(camera @ self.basis)
+        self.width = min(WIDTH, len(standard), self.basis.shape[1])
+        self.rotation = torch.linalg.qr(torch.from_numpy(rng.standard_normal((self.width, self.width), np.float32))).Q
 
     def projection(self, camera_weight: float) -> Projection:
         """The principal components of (I + N)^-½ x, where N is the weighted covariance of the nuisances."""
@@ -57,16 +61,13 @@ class Subspace:
         damping = axes * (1 + nuisance.clamp_min(0)).rsqrt()
 
         variance, axes = torch.linalg.eigh(damping.T @ self.covariance @ damping)
-        variance = variance[-WIDTH:].clamp_min(1e-8)
+        variance = variance[-self.width :].clamp_min(1e-8)
         weight = (variance + variance.mean()) ** -WHITENING
         length = (variance * weight**2).sum().sqrt().clamp_min(1e-3)
-        components = axes[:, -WIDTH:] * weight / length
+        components = axes[:, -self.width :] * weight / length
         # A principal component can be one unusual image. A rotation hides that, and changes no inner product.
         basis = self.basis @ (damping @ components @ self.rotation)
         return Projection(self.mean, self.scale, *quantise(basis, BASIS_LEVELS))
-
-    def _covariance_of(self, moves: np.ndarray) -> Tensor:
-        return second_moment(torch.from_numpy(moves).float() / self.scale @ self.basis)
 
 
 def joined(layers: list[Tensor]) -> Tensor:
@@ -78,8 +79,12 @@ def _equal_lengths(rows: Tensor) -> Tensor:
     return torch.nn.functional.rms_norm(rows, rows.shape[1:], eps=1e-6)
 
 
-def _leading_directions(rows: Tensor, rng: np.random.Generator) -> Tensor:
-    """(width, at most FIRST_WIDTH), orthonormal."""
+def _leading_directions(images: Tensor, moves: Tensor, rng: np.random.Generator) -> Tensor:
+    """(width, at most FIRST_WIDTH), orthonormal.
+
+    The moves count too. Within the span of a few images alone, a move could be damped only by damping the images.
+    """
+    rows = torch.cat([images, moves])
     if rows.shape[1] <= FIRST_WIDTH:
         return torch.eye(rows.shape[1])
     if len(rows) <= FIRST_WIDTH:

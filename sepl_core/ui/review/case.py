@@ -4,6 +4,7 @@ from functools import partial
 
 import streamlit as st
 
+from sepl_core.reporting.verdict import cannot_count
 from sepl_core.review import reasons
 from sepl_core.review.findings import PAIR_KINDS
 from sepl_core.review.reviewer import LONGEST_COMMENT, Reviewer
@@ -53,7 +54,11 @@ def _opinion(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     title = "The model suggests" if not worklist.p_wrong[row] < LIKELY else "The model's next best guess"
     suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(worklist.suggested[row]))}**")
     st.write(plain(reasons.reason(worklist, case)))
-    details = [*reasons.scores(worklist, row), reasons.votes(worklist, row), *reasons.history(worklist, row, decided)]
+    details = [
+        *reasons.scores(worklist, row, cannot_count(worklist.run.record)),
+        reasons.votes(worklist, row),
+        *reasons.history(worklist, row, decided),
+    ]
     st.caption("  \n".join(plain(line) for line in [*details, where] if line))
 
 
