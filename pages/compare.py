@@ -44,7 +44,7 @@ else:
             "Accuracy": [entry.plain_gain for entry in others if entry.plain_gain],
             "Balanced accuracy": [entry.balanced_gain for entry in others if entry.balanced_gain],
         }
-        for (title, figures), cell in zip(gains.items(), pair(500, 500), strict=True):
+        for (title, figures), cell in zip(gains.items(), pair(480, 480), strict=True):
             with cell:
                 charts.intervals(names, figures, title, f"{title}, less the first run's", differences=True)
     if outdated := [run.record.name for run in chosen if run.record.outdated]:

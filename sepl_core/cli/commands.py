@@ -204,7 +204,7 @@ def _report(record: Record) -> None:
     if flip := record.settings.flip:
         say(f"An experiment: {flip:.0%} of training labels were flipped.")
     for statement in verdict.verdict(record, next(iter(record.results), None)):
-        say(f"{statement.headline} {statement.detail}")
+        say(f"{statement.headline} {statement.detail}".strip())
     for result in record.results:
         figures = f"accuracy {wording.rate(result.accuracy.plain)}, balanced {tables.balanced(result.accuracy)}"
         say(f"{tables.title(result)}: {figures}")

@@ -15,14 +15,23 @@ def attention(diagnoser: Diagnoser, answer: Answer) -> tuple[str, str] | None:
     odds = f"The chance of a serious diagnosis is {chance(answer.concern)}."
     if not answer.attention:
         return "No serious diagnosis is likely", f"{odds} {missed(diagnoser.record)}"
-    plausible = [diagnoser.names[index] for index in answer.plausible if serious[index]]
-    if len(plausible) == 1 and serious[answer.named]:
-        return "Needs attention", f"{plausible[0]} is the best match. {odds}"
-    if plausible:
-        return "Needs attention", f"{wording.listed(plausible)} cannot be ruled out. {odds}"
-    leading = int((answer.probabilities * serious).argmax())
-    cause = f"{diagnoser.names[leading]}, at {chance(answer.probabilities[leading])}, is too likely to dismiss."
-    return "Needs attention", f"{cause} {odds}" if serious.sum() > 1 else cause
+    return "Needs attention", f"{_cause(diagnoser, answer)} {odds} {false_alarms(diagnoser.record)}".strip()
+
+
+def _cause(diagnoser: Diagnoser, answer: Answer) -> str:
+    """Names the class that raises the flag."""
+    serious = diagnoser.model.rule.serious
+    others = [diagnoser.names[index] for index in answer.plausible if serious[index] and index != answer.named]
+    open_still = f"Not ruled out: {'; '.join(others)}." if others else ""
+    if serious[answer.named]:
+        return f"{diagnoser.names[answer.named]} is the best match. {open_still}".strip()
+    return open_still or f"{diagnoser.names[(answer.probabilities * serious).argmax()]} is too likely to dismiss."
+
+
+def false_alarms(record: Record) -> str:
+    if not record.results or (result := record.results[0]).cleared.too_few:
+        return ""
+    return f"In tests {where_tested(result)}, {wording.rate(result.cleared.rest)} of harmless cases were flagged too."
 
 
 def missed(record: Record) -> str:

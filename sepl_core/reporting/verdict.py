@@ -116,10 +116,10 @@ def more_cases(record: Record) -> Statement | None:
     if record.outdated:
         return None
     if not record.curve:
-        return Statement(NEUTRAL, "More cases will help.", "There are too few yet to measure by how much.")
+        return Statement(NEUTRAL, "There are too few cases to measure what more would bring.", "")
     first, *_, last = record.curve
     detail = (
-        f"A quick probe's balanced accuracy was {wording.percent(first.balanced)} with "
+        f"Within the training domains, a simpler model reached {wording.percent(first.balanced)} with "
         f"{wording.counted(first.images, 'image')}, and {wording.percent(last.balanced)} with {last.images:,}."
     )
     if (gain := doubling_gain([point.balanced for point in record.curve])) < LITTLE_GAIN:

@@ -93,6 +93,11 @@ class Worklist:
             chosen = chosen[np.argsort(-own_order[filters.queue][rows[chosen]], kind="stable")]
         return self.cases.iloc[chosen[np.argsort(self._last_seen(decided, reviewer)[rows[chosen]], kind="stable")]]
 
+    def disputable(self, row: int) -> bool:
+        """Whether the model's suggestion may be taken. A proven label outranks it, unless a mix-up is likely."""
+        proven = self.in_run[row] >= 0 and self.run.scores.trusted[self.in_run[row]]
+        return not proven or self.p_wrong[row] >= suspicion.LIKELY
+
     def favourite(self, row: int) -> str:
         """The likeliest class from the image alone."""
         return self.classes[self.run.scores.from_image[self.in_run[row]].argmax()]

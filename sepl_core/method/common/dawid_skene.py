@@ -17,15 +17,18 @@ class DawidSkene(NamedTuple):
 
 
 def e_step(votes: np.ndarray, model: DawidSkene) -> np.ndarray:
-    """P(true class | votes). In log space, since a product over many voters underflows."""
-    evidence = np.einsum("njv,jcv->nc", votes, np.log(model.matrices + TINY), optimize=True) + np.log(
-        model.prior + TINY
-    )
+    """Eq. 7: P(c | votes) ∝ P(c) Π_j Π_v matrices[j, c, v]^votes[j, v].
+
+    In log space, since a product over many voters underflows.
+    """
+    from_votes = np.einsum("njv,jcv->nc", votes, np.log(model.matrices + TINY), optimize=True)
+    evidence = from_votes + np.log(model.prior + TINY)
     posterior = np.exp(evidence - evidence.max(axis=1, keepdims=True))
     return posterior / posterior.sum(axis=1, keepdims=True)
 
 
 def m_step(votes: np.ndarray, posterior: np.ndarray, learn_prior: bool = True, smoothing: float = TINY) -> DawidSkene:
+    """Eq. 8: matrices[j, c, v] ∝ Σ_i P(c | votes_i) votes[i, j, v]."""
     counts = np.einsum("nc,njv->jcv", posterior, votes, optimize=True) + smoothing
     classes = posterior.shape[1]
     prior = posterior.mean(axis=0) if learn_prior else np.full(classes, 1 / classes)

@@ -69,7 +69,7 @@ def by_patient(shown: Shown) -> None:
 
 def confidence(shown: Shown) -> None:
     result = shown.result
-    left, right = pair(480, 520)
+    left, right = pair(480, 480)
     with left:
         if result.images < FEW:
             st.markdown("**There are too few images to judge its stated chances.**")

@@ -16,13 +16,14 @@ MARKS = {
     verdict.BAD: ":red[:material/cancel:]",
     verdict.NEUTRAL: ":gray[:material/info:]",
 }
-TILE_WIDTH = 250
+TILE_WIDTH = 234
 
 
 def statements(record: Record, result: Result | None) -> None:
     with st.container(border=True, gap="xsmall"):
         for statement in verdict.verdict(record, result):
-            st.markdown(f"{MARKS[statement.tone]} **{plain(statement.headline)}** {plain(statement.detail)}")
+            detail = f"  \n:small[{plain(statement.detail)}]" if statement.detail else ""
+            st.markdown(f"{MARKS[statement.tone]} **{plain(statement.headline)}**{detail}")
         for note in record.notes:
             st.markdown(f"{MARKS[verdict.CAUTION]} {plain(note)}")
 

@@ -97,7 +97,7 @@ def _buttons(reviewer: Reviewer, case: Finding, visible: bool) -> None:
     if not blind:
         with st.container(horizontal=True):
             choice("Keep the label", worklist.labels[row], "K", True)
-            choice("Take the suggestion", worklist.suggested[row], "A", True)
+            choice("Take the suggestion", worklist.suggested[row] if worklist.disputable(row) else "", "A", True)
     classes = worklist.study.info.classes
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="bottom"):
         for number, label in enumerate(classes[:NUMBERED], 1):

@@ -41,9 +41,13 @@ def show(reviewer: Reviewer, queue: pd.DataFrame) -> None:
         if not blind:
             labelled = [row for row in chosen if worklist.labels[row]]
             bulk("Keep", act=partial(reviewer.label, labelled, worklist.labels[labelled].tolist()), primary=True)
+            disputable = [row for row in chosen if worklist.disputable(row)]
+            skipped = " Proven labels were left as they are." * (len(disputable) < len(chosen))
             bulk(
                 "Take the suggestions",
-                act=partial(reviewer.label, chosen, worklist.suggested[chosen].tolist()),
+                act=partial(reviewer.label, disputable, worklist.suggested[disputable].tolist()),
+                done=f"Saved for {wording.counted(len(disputable), 'image')}.{skipped}",
+                disabled=not disputable,
                 primary=True,
             )
         bulk("Unsure", act=partial(reviewer.mark, chosen, "unsure"))
