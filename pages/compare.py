@@ -36,7 +36,8 @@ else:
     comparison = comparisons[test]
     st.markdown(f"**{plain(compare.conclusion(comparison))}**")
     images = wording.counted(comparison.images, "image")
-    st.caption(f"On the same {images} of the {test.lower()}, with their original labels. Ranges are 95% intervals.")
+    same = "the same " * (len(comparison.entries) > 1)
+    st.caption(f"On {same}{images} of the {test.lower()}, with their original labels. Ranges are 95% intervals.")
     table(compare.as_table(comparison.entries))
     if len(others := comparison.entries[1:]) and not comparison.entries[0].accuracy.plain.too_few:
         names = [entry.name for entry in others]

@@ -71,7 +71,7 @@ if not files:
             f"**{plain(model.record.name)}** knows "
             f"{plain(model.record.description or f'the images of {model.record.study_name}')}."
         )
-        st.markdown("\n".join(f"- {plain(line)}" for line in verdict.limits(model.record)))
+        st.markdown("\n".join(f"- {plain(line)}" for line in verdict.limits(model.record) if line != verdict.OUTDATED))
     networks.warm_up(model)
     st.stop()
 

@@ -21,8 +21,7 @@ if view == "Who counts":
     with left:
         shares = [member.influence for member in record.members]
         charts.bars(names, {"Share": shares}, "influence", "Share of the final answer", 1.08)
-    if record.results:
-        result = record.results[0]
+    if result := record.main_result:
         with right:
             table({"Voter": names, "Right by itself": [wording.rate(member.plain) for member in result.members]})
             st.caption(plain(f"In tests {verdict.where_tested(result)}, as on Results."))

@@ -49,9 +49,7 @@ revised_tests = {(result.kind, result.domain): result for result in record.revis
 with st.container(horizontal=True, vertical_alignment="bottom"):
     test = None
     if tests:
-        test = st.selectbox(
-            "Tested on", tests, 0, lambda key: summary.title_with_count(tests[key]), f"test {run.id}", width=340
-        )
+        test = st.selectbox("Tested on", tests, 0, lambda key: tables.title(tests[key]), f"test {run.id}", width=340)
     revised = test in revised_tests and views(list(LABELS), "labels") == LABELS[1]
     st.space("stretch")
     with st.popover("Download", icon=":material/download:"):

@@ -117,7 +117,7 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
         with page.expect_download() as download:
             page.get_by_role("button", name="Corrected labels").click()
         assert (pd.read_csv(download.value.path())["sepl_status"] == "relabelled").sum() == 19
-        click(page, "Retrain with corrections", "Before and after 19 reviewed labels")
+        click(page, "Retrain with corrections", "Before and after the review")
         click(page, "Revised labels", "so quote the first")
         visit(page, "Compare", "Difference, balanced")
         visit(page, "Train", "Roughly")

@@ -39,7 +39,8 @@ def test_a_stored_workspace_opens_whole(home, tmp_path, version):
     for name in ("standard", "paper"):
         run = runs.find(name)
         worklist = Worklist(run, study)
-        assert len(suspects(run)) == len(worklist.queue(worklist.review_state(), "A", Filters(state="Any"))) == 16
+        cases = worklist.queue(worklist.review_state(), "A", Filters("Everything", "Any"))
+        assert len(suspects(run)) == (cases["kind"] == "label").sum() == 16
         assert list(findings_table(run)) == ["kind", "image_id", "other_image_id", "score"]
         assert (verdict.OUTDATED in model_card(run.record).decode()) == (version == 1)
         assert (

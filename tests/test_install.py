@@ -37,7 +37,7 @@ def test_the_wheel_serves_every_screen_outside_the_checkout(browser, study, tmp_
             "Inspect": "Voters without a map",
             "Review": "Your name",
             "Diagnose": "Dermoscopy only",
-            "Compare": "On the same",
+            "Compare": "Ranges are 95% intervals",
         }
         for name, text in screens.items():
             visit(page, name, text)

@@ -71,6 +71,15 @@ def test_small_studies_and_many_classes(count, classes, least):
         assert (predict(outcome, sample).argmax(1) == truth[count:]).mean() > least
 
 
+def test_a_class_with_one_group_is_not_recognised_out_of_fold():
+    sample, _ = made_up(30, 5, flip=0, signal=(0, 0, 0))
+    sample.groups[:] = np.arange(30) // 3
+    sample.labels[:] = np.r_[np.repeat([2, 3, 4], 3), np.arange(21) // 3 % 2]
+    sample.features[:30] += 2 * np.random.default_rng(0).normal(size=(10, sample.features.shape[1]))[sample.groups]
+    for outcome in (fit(sample), paper.train(sample, Settings("paper", rounds=0), lambda done, total: None)):
+        assert (outcome.votes[:9].argmax(2).numpy() == sample.labels[:9, None]).mean() < 0.1
+
+
 def test_reviewed_labels_are_certain():
     sample, truth = made_up(200)
     sample.reviewed[:100] = truth[:100]

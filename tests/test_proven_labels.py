@@ -79,6 +79,8 @@ def test_a_proven_label_becomes_a_hard_case_and_no_answer_changes(run, demo_tabl
         set(after.index[after < 0.5]) <= set(hard) and study.images["image_id"][queue["row"]].tolist() == hard.tolist()
     )
     assert "hard case" in reasons.reason(worklist, Finding(*queue.iloc[0]))
+    assert not set(queue["row"]) & set(worklist.queue(worklist.review_state(), "A", Filters())["row"])
+    assert not any(map(worklist.disputable, queue["row"]))
     assert worklist.confirmation(queue["row"].iloc[0]) == "pathology"
     assert not assemble(study, Settings(flip=0.1)).trusted.any()
     assert not protocols.dataset("clinics", study, 0, 0).trusted.any()

@@ -14,6 +14,7 @@ from sepl_core.method.common import rule
 from sepl_core.reporting import compare, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.tally import tally
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring import rates
 from sepl_core.scoring.rates import Estimate, wilson
@@ -123,6 +124,39 @@ def test_agreeing_with_the_model_in_review_does_not_raise_the_score(study, run):
     assert (flipped.given != flipped.truth)[flipped.given >= 0].mean() == pytest.approx(0.2, abs=0.01)
 
 
+def test_excluding_what_the_model_missed_neither_shrinks_its_test_nor_makes_it_a_judge(study, run):
+    within = run.scores.answers.take(~run.scores.answers.held_out)
+    missed = within.rows[within.named != run.scores.original[within.rows]]
+    has_sibling = np.flatnonzero(run.scores.trained & (np.bincount(run.scores.groups)[run.scores.groups] > 1))[:1]
+    Reviewer(Worklist(run, study), "A", files.new_id()).mark(np.union1d(missed, has_sibling).tolist(), "exclude")
+    again = train(study, "again", HELD_OUT).record
+    assert again.results[-1].images == 135 > again.revised_results[-1].images
+    assert again.results[-1].accuracy.plain.value < again.revised_results[-1].accuracy.plain.value - 0.05
+    assert again.labels.swaps_noticed.value < run.record.labels.swaps_noticed.value + 0.05
+
+
+def test_an_interval_that_reviewers_refuted_is_withdrawn(study, run):
+    worklist = Worklist(run, study)
+    rows = np.flatnonzero(run.scores.trained)[:100].tolist()
+    Reviewer(worklist, "A", files.new_id()).label(rows, worklist.suggested[rows].tolist())
+    assert tally(worklist, worklist.review_state()).limits is None
+
+
+def test_a_test_that_cannot_judge_is_named_and_never_quoted(study, demo_table, tmp_path):
+    def north_as(label):
+        return edited(
+            demo_table, tmp_path, lambda t: t.assign(label=t["label"].mask(t["domain"] == "North site", label))[::2]
+        )
+
+    one_class = train(north_as("Red spot"), "one class", HELD_OUT).record
+    assert "cannot judge" in verdict.against_commonest(one_class, one_class.results[0]).headline
+    assert one_class.main_result.kind == "folds" and "North site" not in sentences.coverage(one_class)
+    assert (
+        "says nothing" in verdict.safety(replace(one_class, serious=one_class.classes), one_class.results[1]).headline
+    )
+    assert any("have no labels" in note for note in train(north_as(""), "no labels", HELD_OUT).record.notes)
+
+
 def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
     other = train(study, "other", replace(HELD_OUT, hold_out="South site"))
     assert compare.compare([run, other], held_out=True) is None
@@ -133,6 +167,7 @@ def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
     assert second.plain_gain.value == pytest.approx(second.accuracy.plain.value - first.accuracy.plain.value)
     assert second.balanced_gain.value == pytest.approx(second.accuracy.balanced.value - first.accuracy.balanced.value)
     assert first.flagged.total == second.flagged.total > 0
+    assert compare.compare([run, other], False, "East site").images == 45
     assert "cannot tell" in compare.conclusion(compare.compare([run, runs.find("run")], held_out=True))
 
 

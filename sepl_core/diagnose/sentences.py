@@ -29,14 +29,14 @@ def _cause(diagnoser: Diagnoser, answer: Answer) -> str:
 
 
 def false_alarms(record: Record) -> str:
-    if not record.results or (result := record.results[0]).cleared.too_few:
+    if not (result := record.main_result) or result.cleared.too_few:
         return ""
     return f"In tests {where_tested(result)}, {wording.rate(result.cleared.rest)} of harmless cases were flagged too."
 
 
 def missed(record: Record) -> str:
     """How often a serious case was cleared in this model's own hardest test."""
-    if not record.results or (result := record.results[0]).flagged.too_few:
+    if not (result := record.main_result) or result.flagged.too_few:
         return "It was tested on too few serious cases to say how often it misses one."
     misses = result.flagged.rest
     return (
@@ -46,7 +46,7 @@ def missed(record: Record) -> str:
 
 
 def coverage(record: Record) -> str:
-    if not record.results or (result := record.results[0]).accuracy.plain.too_few:
+    if not (result := record.main_result):
         return "It was tested on too few images to say how often the true diagnosis is among the plausible ones."
     return (
         f"In tests {where_tested(result)}, the true diagnosis was among the plausible ones "

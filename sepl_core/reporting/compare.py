@@ -31,9 +31,9 @@ class Comparison(NamedTuple):
     entries: list[Entry]
 
 
-def compare(runs: list[Run], held_out: bool) -> Comparison | None:
+def compare(runs: list[Run], held_out: bool, domain: str = "") -> Comparison | None:
     """On the images that every run answered in this kind of test, with the same imported label. None if none."""
-    answered = [_answered(run, held_out) for run in runs]
+    answered = [_answered(run, held_out, domain) for run in runs]
     shared = reduce(pd.Index.intersection, (table.index for table in answered))
     answered = [table.loc[shared] for table in answered]
     if not len(shared):
@@ -79,14 +79,19 @@ def conclusion(comparison: Comparison) -> str:
         return "Choose a second run to compare this one with."
     if first.accuracy.plain.too_few:
         return "The runs share too few test images to be compared."
-    gains = [(entry.name, entry.balanced_gain) for entry in others if entry.balanced_gain]
-    better = [f"“{name}”" for name, gain in gains if gain.low > 0]
-    worse = [f"“{name}”" for name, gain in gains if gain.high < 0]
-    if better:
-        return f"In balanced accuracy, “{first.name}” is beaten by {' and '.join(better)}."
-    if worse:
-        return f"In balanced accuracy, “{first.name}” beats {' and '.join(worse)}."
-    return "These images cannot tell the runs apart in balanced accuracy."
+    findings = [
+        _finding("In balanced accuracy", first.name, [(entry.name, entry.balanced_gain) for entry in others]),
+        _finding("In plain accuracy", first.name, [(entry.name, entry.plain_gain) for entry in others]),
+    ]
+    return " ".join(filter(None, findings)) or "These images cannot tell the runs apart."
+
+
+def _finding(measure: str, first: str, gains: list[tuple[str, Estimate | None]]) -> str:
+    if better := [f"“{name}”" for name, gain in gains if gain and gain.low > 0]:
+        return f"{measure}, “{first}” is beaten by {' and '.join(better)}."
+    if worse := [f"“{name}”" for name, gain in gains if gain and gain.high < 0]:
+        return f"{measure}, “{first}” beats {' and '.join(worse)}."
+    return ""
 
 
 def as_table(entries: list[Entry]) -> pd.DataFrame:
@@ -99,6 +104,7 @@ def as_table(entries: list[Entry]) -> pd.DataFrame:
         "Balanced accuracy": [tables.balanced(entry.accuracy) for entry in entries],
     }
     if len(entries) > 1:
+        columns["Difference, plain"] = [difference(entry.plain_gain) for entry in entries]
         columns["Difference, balanced"] = [difference(entry.balanced_gain) for entry in entries]
     if any(entry.flagged for entry in entries):
         columns["Serious cases flagged"] = [wording.rate(e.flagged) if e.flagged else "–" for e in entries]
@@ -106,10 +112,15 @@ def as_table(entries: list[Entry]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _answered(run: Run, held_out: bool) -> pd.DataFrame:
+def _answered(run: Run, held_out: bool, domain: str) -> pd.DataFrame:
     """Indexed by the image's key and its label, with classes by name."""
     scores = run.scores
-    answers = scores.answers.take(scores.answers.held_out == held_out)
+    in_test = scores.answers.held_out == held_out
+    if domain:
+        in_test &= scores.domains[scores.answers.rows] == domain
+    if run.record.outdated and (scores.reviewed >= 0).any():  # it kept only the revised labels
+        in_test[:] = False
+    answers = scores.answers.take(in_test)
     classes = np.array([*run.record.classes, ""], object)
     labels = classes[scores.original[answers.rows]]
     columns = {

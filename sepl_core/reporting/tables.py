@@ -20,7 +20,11 @@ def title(result: Result) -> str:
 
 
 def balanced(figures: Accuracy) -> str:
-    return "too few" if figures.plain.too_few else wording.estimate(figures.balanced)
+    if figures.plain.too_few:
+        return "too few"
+    if (figures.balanced.low, figures.balanced.high) == (0, 1):  # format 1 kept no interval for a member
+        return wording.percent(figures.balanced.value)
+    return wording.estimate(figures.balanced)
 
 
 def calibration_error(result: Result) -> str:

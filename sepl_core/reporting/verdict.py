@@ -42,36 +42,43 @@ def verdict(record: Record, result: Result | None) -> list[Statement]:
     return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
 
 
-def against_commonest(record: Record, result: Result) -> Statement | None:
-    counts = [sum(row) for row in result.confusion]
-    name = record.names[counts.index(max(counts))]
+def against_commonest(record: Record, result: Result) -> Statement:
     accuracy = result.accuracy
-    guessing = 1 / sum(count > 0 for count in counts)
-    if accuracy.plain.too_few or guessing == 1:
+    if not result.can_judge:
         why = f"only {wording.counted(result.images, 'image')}" if accuracy.plain.too_few else "only one class"
         return Statement(CAUTION, "This test cannot judge the model.", f"It has {why}.")
+    counts = [sum(row) for row in result.confusion]
+    commonest = max(counts)
+    guessing = 1 / sum(count > 0 for count in counts)
     detail = (
-        f"It named {wording.percent(accuracy.plain.value)} of the images rightly; "
-        f"always saying “{name}” would get {wording.percent(max(counts) / result.images)}. "
-        f"With every class counting equally, it gets {wording.percent(accuracy.balanced.value)} "
-        f"against {wording.percent(guessing)}."
+        f"In tests {where_tested(result)}, it was right for {wording.rate(accuracy.plain)}. "
+        f"Always saying “{record.names[counts.index(commonest)]}” is right for {commonest:,}. "
+        f"With every class counting equally it gets {wording.estimate(accuracy.balanced)}, "
+        f"and that rule {wording.percent(guessing)}."
     )
     if result.over_commonest and result.over_commonest.low > 0:
         return Statement(GOOD, "It beats always naming the commonest class.", detail)
     if accuracy.balanced.low > guessing:
-        return Statement(CAUTION, "It beats naming the commonest class only on the rarer classes.", detail)
+        return Statement(
+            CAUTION, "It surely beats naming the commonest class only if every class counts equally.", detail
+        )
     return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
 
 
 def safety(record: Record, result: Result) -> Statement:
     if not record.serious:
         return Statement(NEUTRAL, "No safety aim was set.", "Mark the serious classes on Data, then train again.")
+    if set(record.known) <= set(record.serious):
+        return Statement(
+            CAUTION, "The attention flag says nothing.", "Every class is serious, so every image is flagged."
+        )
     aim = record.settings.sensitivity
     flagged = result.flagged
     subject = f"The aim of flagging {wording.aim(aim)} of serious cases"
     if flagged.too_few:
-        return Statement(CAUTION, f"{subject} cannot be checked.", f"This test has only {flagged.total} of them.")
-    detail = f"It flagged {wording.rate(flagged)}, and cleared {wording.rate(result.cleared)} of the other cases."
+        return Statement(CAUTION, f"{subject} cannot be checked.", f"This test has {flagged.total} of them.")
+    others = f"Of the other cases it cleared {wording.rate(result.cleared)}." if result.cleared.total else ""
+    detail = f"It flagged {wording.rate(flagged)}. {others or 'This test has no other cases.'}"
     if flagged.value < aim:
         if flagged.high < aim:
             return Statement(BAD, f"{subject} was missed.", detail)
@@ -79,6 +86,8 @@ def safety(record: Record, result: Result) -> Statement:
     if worst := _worst_domain(record, result):
         where = f" At {worst.domain} it flagged {wording.rate(worst.flagged)}."
         return Statement(BAD, f"{subject} was met overall, but not in every domain.", detail + where)
+    if result.cleared.too_few:
+        return Statement(CAUTION, f"{subject} was met, but its false alarms are unknown.", detail)
     if result.cleared.value < FEW_CLEARED:
         return Statement(CAUTION, f"{subject} was met, but only by flagging nearly everything.", detail)
     if flagged.low < 1 - 2 * (1 - aim):
@@ -153,10 +162,8 @@ def calibration(result: Result, results: list[Result]) -> tuple[str, str]:
 
 
 def how_often_right(record: Record, member: int) -> str:
-    """In the test that Results opens with."""
-    return (
-        f"Right in tests: {wording.rate(record.results[0].members[member].plain)}" if record.results else "Not tested"
-    )
+    result = record.main_result
+    return f"Right in tests: {wording.rate(result.members[member].plain)}" if result else "Not tested enough to judge"
 
 
 def where_tested(result: Result) -> str:
@@ -181,8 +188,8 @@ def limits(record: Record) -> list[str]:
 
 
 def _elsewhere(record: Record) -> str:
-    if not record.results or (result := record.results[0]).kind == FOLDS:
-        return "It has not been tested at another clinic or with another camera, where models usually do worse."
+    if not (result := record.main_result) or result.kind == FOLDS:
+        return "It has not been judged at another clinic or with another camera, where models usually do worse."
     return f"In tests {where_tested(result)}, its best match was right for {wording.rate(result.accuracy.plain)}."
 
 

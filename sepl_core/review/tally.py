@@ -21,7 +21,7 @@ class Tally(NamedTuple):
     """Whether each of the last few images reviewed had a wrong label."""
     remaining: float
     limits: tuple[float, float] | None
-    """Of the wrong labels that remain, where the run has an interval."""
+    """Of the wrong labels that remain, where the run has an interval that still stands."""
 
 
 def tally(worklist: Worklist, decided: ReviewState) -> Tally:
@@ -45,6 +45,8 @@ def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: f
     trained = (places >= 0) & scores.trained[places]
     found_since = int((np.array(wrong, bool) & trained & (scores.reviewed[places] < 0)).sum())
     images = int(scores.trained.sum())
+    if found_since > images * summary.share_wrong.high:  # the reviewers have proved the interval wrong
+        return None
     low = min(images * summary.share_wrong.low - found_since, remaining)
     high = max(images * summary.share_wrong.high - found_since, remaining)
     unseen = images - int(trained.sum())

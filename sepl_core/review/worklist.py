@@ -136,7 +136,7 @@ class Worklist:
         trained = is_label & ~np.isnan(self.p_wrong[rows])
         unsettled = ~self._about([*decided.labels, *decided.excluded])
         return {
-            "Likely wrong": trained,
+            "Likely wrong": trained & (self.hardness[rows] == 0),
             "Hard cases": is_label & (self.hardness[rows] > 0),
             "Ambiguous": is_label & self.run.scores.ambiguous[self.in_run[rows]],
             "Unsure": is_label & self._about(decided.unsure),

@@ -65,15 +65,15 @@ def mean_of(rates: Sequence[Rate]) -> Estimate:
 def paired_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> Estimate:
     """How much more often `first` holds than `second` on the same images, with each stratum counting equally.
 
-    The variance is Σ_g (Σ_i∈g w_i (d_i - mean of its stratum))², plus one imagined disagreement in each stratum, so
-    that runs that happen to agree on a few images are not called equal.
+    The variance is Σ_g (Σ_i∈g w_i (d_i - mean of its stratum))², plus one imagined disagreement in a typical stratum,
+    so that runs that happen to agree on a few images are not called equal.
     """
     differences = first.astype(float) - second
     _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
     weights = 1 / (len(sizes) * sizes)
     means = np.bincount(codes, differences) / sizes
     by_group = np.bincount(np.unique(groups, return_inverse=True)[1], weights[codes] * (differences - means[codes]))
-    reach = Z * np.sqrt(by_group @ by_group + weights @ weights)
+    reach = Z * np.sqrt(by_group @ by_group + np.square(weights).mean())
     return Estimate(float(means.mean()), float(max(means.mean() - reach, -1)), float(min(means.mean() + reach, 1)))
 
 

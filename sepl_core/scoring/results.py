@@ -59,6 +59,11 @@ class Result:
         return self.accuracy.plain.total
 
     @property
+    def can_judge(self) -> bool:
+        """On one class, a model that always names it is perfect."""
+        return not self.accuracy.plain.too_few and sum(any(row) for row in self.confusion) > 1
+
+    @property
     def coverage(self) -> Estimate:
         """With each class counting equally."""
         return mean_of([one.coverage for one in self.classes])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sepl_core.data.splits import flip
-from sepl_core.scoring.rates import Rate, rate
+from sepl_core.scoring.rates import Rate, rate, wilson
 from sepl_core.seeds import rng_for
 
 LIKELY = 0.5
@@ -22,10 +22,16 @@ def chance_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return probabilities[np.arange(len(labels)), labels]
 
 
-def swaps_noticed(from_image: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> Rate:
-    """Swap each label for another at random. How often is the swap less likely than all but a tenth of real labels?"""
-    if not len(labels):
-        return rate(labels > 0, groups)
-    swapped = flip(labels, 1, from_image.shape[1], rng_for("swaps"))
-    threshold = np.quantile(chance_of(from_image, labels), DOUBTED_SHARE)
-    return rate(chance_of(from_image, swapped) < threshold, groups)
+def swaps_noticed(from_image: np.ndarray, labels: np.ndarray, groups: np.ndarray, error_rate: float) -> Rate:
+    """Swap each label for another at random. How often is the swap less likely than all but a tenth of real labels?
+
+    Labels that are probably wrong already are left out: those with p (1 - rate) < (1 - p) rate / (classes - 1).
+    """
+    classes = from_image.shape[1]
+    chances = chance_of(from_image, labels)
+    real = chances * (1 - error_rate) >= (1 - chances) * error_rate / (classes - 1)
+    if not real.any():
+        return wilson(0, 0)
+    swapped = flip(labels, 1, classes, rng_for("swaps"))
+    noticed = chance_of(from_image, swapped) < np.quantile(chances[real], DOUBTED_SHARE)
+    return rate(noticed[real], groups[real])

@@ -10,7 +10,7 @@ from sepl_core.method.model import Output
 from sepl_core.scoring.answers import Answers, join
 from sepl_core.seeds import rng_for
 from sepl_core.training.dataset import Dataset
-from sepl_core.training.trainer import Trained, rule_from
+from sepl_core.training.trainer import Trained, Trainer, rule_from
 
 FOLDS = 5
 
@@ -49,17 +49,18 @@ def cross_validated(trained: Trained, data: Dataset, seed: int) -> list[Answers]
         rule = rule_from(sample, trained.outcome, answers, others, trained.aims)
         output = Output(answers.by_group[tested], trained.outcome.votes[tested].numpy(), trained.familiar[tested])
         parts.append(_answers(trained, data, sample.rows[tested], output, rule))
-    if len(excluded := _excluded(trained, data)) and not sample.reference:
-        parts.append(for_new_images(trained, data, excluded))
     return [join(parts)]
 
 
-def _excluded(trained: Trained, data: Dataset) -> np.ndarray:
-    """Images that review took out of training. Leaving them out of the test too would flatter the model."""
-    split = trained.prepared.split
-    unrelated = ~np.isin(data.groups, data.groups[np.r_[split.train, split.test]])
-    in_training_domain = np.isin(data.domains, list(set(data.domains[split.train])))
-    return np.flatnonzero((data.given < 0) & (data.original >= 0) & unrelated & in_training_domain)
+def for_excluded(trainer: Trainer, trained: Trained, rows: np.ndarray) -> Answers:
+    """Images that review took out of training. Leaving them out of the test too would flatter the model.
+
+    If the kept model learnt from other images of their groups, a model without those groups answers.
+    """
+    data = trainer.data
+    if np.isin(data.groups[rows], data.groups[trained.prepared.split.train]).any():
+        trained = trainer.fit(trainer.prepare(data.without_groups_of(rows, trained.prepared.split)))
+    return for_new_images(trained, data, rows)
 
 
 def _answers(trained: Trained, data: Dataset, rows: np.ndarray, output: Output, rule: Rule) -> Answers:

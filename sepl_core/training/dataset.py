@@ -61,22 +61,36 @@ class Dataset:
             held_out = self.find_domain(held_out)
             outside, test = splits.hold_out(self.domains, self.groups, held_out)
             train &= outside
-        images = int(train.sum())
-        classes = len(set(self.best_labels[train]))
-        groups = len(set(self.groups[train]))
-        if images < FEWEST_IMAGES or classes < 2 or groups < FEWEST_GROUPS:
-            where = "The study has" if held_out is None else f'Holding out "{held_out}" leaves'
-            raise SeplError(
-                f"Training needs at least {FEWEST_IMAGES} labelled images, 2 classes and {FEWEST_GROUPS} groups. "
-                f"{where} {images}, {classes} and {groups}."
-            )
-        return Split(held_out, np.flatnonzero(train), np.flatnonzero(test))
+        where = "The study has" if held_out is None else f'Holding out "{held_out}" leaves'
+        return self._checked(Split(held_out, np.flatnonzero(train), np.flatnonzero(test)), where)
+
+    def excluded(self, split: Split) -> np.ndarray:
+        """The images that `split` would have trained on, had review not excluded them."""
+        rows = (self.given < 0) & (self.original >= 0)
+        if split.held_out is not None:
+            rows &= splits.hold_out(self.domains, self.groups, split.held_out)[0]
+        return np.flatnonzero(rows)
+
+    def without_groups_of(self, rows: np.ndarray, split: Split) -> Split:
+        train = split.train[~np.isin(self.groups[split.train], self.groups[rows])]
+        return self._checked(split._replace(train=train), "Leaving out their groups leaves")
 
     def find_domain(self, name: str) -> str:
         known = splits.in_order(self.domains.tolist())
         if found := next((domain for domain in known if domain.casefold() == name.strip().casefold()), None):
             return found
         raise SeplError(f'There is no domain "{name}". Domains: {", ".join(known) or "none"}.')
+
+    def _checked(self, split: Split, where: str) -> Split:
+        images = len(split.train)
+        classes = len(set(self.best_labels[split.train]))
+        groups = len(set(self.groups[split.train]))
+        if images < FEWEST_IMAGES or classes < 2 or groups < FEWEST_GROUPS:
+            raise SeplError(
+                f"Training needs at least {FEWEST_IMAGES} labelled images, 2 classes and {FEWEST_GROUPS} groups. "
+                f"{where} {images}, {classes} and {groups}."
+            )
+        return split
 
 
 def assemble(study: Study, settings: Settings) -> Dataset:

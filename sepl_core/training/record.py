@@ -52,7 +52,7 @@ def make_record(
         members=_members(trained),
         results=results,
         revised_results=score_tests(scores.answers, data.key(data.truth), data.study.domains) if revised else [],
-        labels=_label_summary(trained, scores),
+        labels=_label_summary(trained, data, scores),
         curve=learning_curve_of(trained, scores.embedding, settings.seed),
         fingerprint=_fingerprint(data, rows),
         versions={"sepl": __version__, "python": platform.python_version(), **libraries},
@@ -86,13 +86,15 @@ def _members(trained: Trained) -> list[MemberRecord]:
     ]
 
 
-def _label_summary(trained: Trained, scores: Scores) -> LabelSummary:
-    sample = trained.prepared.sample
-    check = trained.outcome.check
-    p_wrong = scores.p_wrong[sample.rows]
-    right = p_wrong < suspicion.LIKELY
-    swaps = suspicion.swaps_noticed(check.from_image[right].numpy(), sample.best_labels[right], sample.groups[right])
-    return LabelSummary(Estimate(float(p_wrong.mean()), *check.interval), swaps, int(scores.trusted[sample.rows].sum()))
+def _label_summary(trained: Trained, data: Dataset, scores: Scores) -> LabelSummary:
+    split = trained.prepared.split
+    share_wrong = Estimate(float(scores.p_wrong[split.train].mean()), *trained.outcome.check.interval)
+    # On the labels from before review, so that agreeing with the model does not make it a better judge.
+    rows = np.r_[split.train, data.excluded(split)]
+    labels = np.where(data.given >= 0, data.given, data.original)[rows]
+    corrected = float((data.best_labels != data.given)[split.train].mean())
+    swaps = suspicion.swaps_noticed(scores.from_image[rows], labels, data.groups[rows], share_wrong.value + corrected)
+    return LabelSummary(share_wrong, swaps, int(scores.trusted[split.train].sum()))
 
 
 def _fingerprint(data: Dataset, rows: np.ndarray) -> str:

@@ -13,13 +13,15 @@ from sepl_core.method.model import Model
 from sepl_core.method.similarity import Embedder, fit_embedder
 from sepl_core.progress import Progress, silent
 from sepl_core.review import findings
+from sepl_core.scoring.answers import Answers
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.training.image_scores import make_scores
 from sepl_core.training.record import make_record
-from sepl_core.training.trainer import Trainer
+from sepl_core.training.trainer import Trained, Trainer
+from sepl_core.wording import counted
 from sepl_core.workspace import jobs, model_file, runs, studies
 from sepl_core.workspace.records import Record
 from sepl_core.workspace.runs import Run
@@ -77,6 +79,8 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
         except SeplError as error:
             notes.append(f'"{domain}" was not tested. {error}')
     for split in [*plan, final]:
+        if split.held_out is not None and (data.original[split.test] < 0).all():
+            notes.append(f'"{split.held_out}" was held out, but could not be tested: its images have no labels.')
         if apart := int(np.delete(data.given >= 0, np.r_[split.train, split.test]).sum()):
             notes.append(
                 f'While "{split.held_out}" was held out, {apart:,} other images were set aside too: '
@@ -97,7 +101,7 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> F
 
     trainer.progress("Testing within the training domains", 0, 0)
     if within := answering.cross_validated(trained, data, settings.seed):
-        tests += within
+        tests += within + _excluded(trainer, trained, notes)
     else:
         notes.append("The network may have seen every training image, so only a domain that it never saw can test it.")
 
@@ -115,3 +119,18 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> F
     checkpoint = settings.checkpoint and Path(settings.checkpoint).name
     trained.model.card = asdict(replace(record, settings=replace(settings, checkpoint=checkpoint)))
     return Finished(record, trained.model, scores, embedder)
+
+
+def _excluded(trainer: Trainer, trained: Trained, notes: list[str]) -> list[Answers]:
+    """Answers for the excluded images of the training domains, or a note on why there are none."""
+    if not len(rows := trainer.data.excluded(trained.prepared.split)):
+        return []
+    untested = f"{counted(len(rows), 'excluded image')} could not be tested, which may flatter the training domains."
+    if trained.prepared.frozen:  # only a tenth of the other images is tested
+        notes.append(untested)
+        return []
+    try:
+        return [answering.for_excluded(trainer, trained, rows)]
+    except SeplError as error:
+        notes.append(f"{untested} {error}")
+        return []

@@ -174,7 +174,7 @@ def _proven(study: Study) -> None:
         "The column never affects a prediction."
     )
     roles = study.info.roles
-    options = [NONE, *(column for column in study.table.columns if column not in (roles["image"], roles["label"]))]
+    options = [NONE, *(column for column in study.table.columns if column != roles["image"])]
     now = roles.get("confirmed")
     place = options.index(now) if now in options else 0
     column = st.selectbox("How each label was confirmed", options, place, key=f"confirmed {study.id}")

@@ -64,7 +64,7 @@ class Record:
     domains: list[str]
     members: list[MemberRecord]
     results: list[Result]
-    """Against the labels as imported. The hardest test comes first, and is the one that the screens quote."""
+    """Against the labels as imported. The hardest test comes first."""
     fingerprint: str
     versions: dict[str, str]
     device: str
@@ -87,6 +87,11 @@ class Record:
 
     def class_name(self, label: str) -> str:
         return self.class_names.get(label, label)
+
+    @property
+    def main_result(self) -> Result | None:
+        """The test that the screens quote: the hardest that can judge the model."""
+        return next((result for result in self.results if result.can_judge), None)
 
     @property
     def names(self) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit, nctdtrit, ndtri
 
 from sepl_core.method.common.outcome import OutOfFold
+from sepl_core.scoring.rates import wilson
 
 COVERAGE = 0.9
 FEW_IMAGES = 10
@@ -87,10 +88,13 @@ def _alerts(rule: Rule, answers: OutOfFold, cases: Cases, sensitivity: float) ->
     if answers.by_domain is None:
         return
     abroad = rule(answers.by_domain)
-    yield _alert(abroad, serious, sensitivity)
+    yield (pooled := _alert(abroad, serious, sensitivity))
+    flagged = abroad.attention | (abroad.concern >= pooled)
     for domain in np.unique(cases.domains):
         in_domain = serious * (cases.domains == domain)
-        if in_domain.sum() * (1 - sensitivity) >= FEWEST_MISSES:
+        caught = wilson(round(in_domain @ flagged), round(in_domain.sum()))
+        surely_missed = caught.high < sensitivity
+        if surely_missed and caught.total * (1 - sensitivity) >= FEWEST_MISSES:
             yield _alert(abroad, in_domain, sensitivity)
 
 

@@ -11,10 +11,14 @@ class LinearProbes(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(widths), classes))
 
     def forward(self, layers: list[Tensor]) -> Tensor:
-        return (
-            torch.stack([features @ weights for features, weights in zip(layers, self.weights, strict=True)], 1)
-            + self.bias
-        )
+        logits = [features @ weights for features, weights in zip(layers, self.weights, strict=True)]
+        return torch.stack(logits, 1) + self.bias
+
+    @torch.no_grad()
+    def absorb(self, centres: list[Tensor]) -> None:
+        """From now on, take inputs from which these have not been subtracted."""
+        for bias, centre, weights in zip(self.bias, centres, self.weights, strict=True):
+            bias -= centre @ weights
 
 
 class LstmProbes(nn.Module):
@@ -29,3 +33,9 @@ class LstmProbes(nn.Module):
     def forward(self, layers: list[Tensor]) -> Tensor:
         steps = torch.stack([read(features) for read, features in zip(self.inputs, layers, strict=True)], 1)
         return self.output(self.lstm(steps)[0])
+
+    @torch.no_grad()
+    def absorb(self, centres: list[Tensor]) -> None:
+        for read, centre in zip(self.inputs, centres, strict=True):
+            assert isinstance(read, nn.Linear)
+            read.bias.sub_(read.weight @ centre)

@@ -11,7 +11,7 @@ from sepl_core.method.common import entropy
 from sepl_core.method.common.arrays import standardiser
 from sepl_core.method.common.sample import Sample, chunks
 from sepl_core.method.paper.mixmatch import GUESS_SHARPNESS, mixmatch_loss
-from sepl_core.method.paper.probes import LinearProbes
+from sepl_core.method.paper.probes import LinearProbes, LstmProbes
 from sepl_core.seeds import rng_for, seed_for
 from sepl_core.settings import Settings
 
@@ -34,7 +34,7 @@ class Probing:
     """The voters: probes on the deepest layers, and the network's own head if it has one."""
 
     def __init__(
-        self, sample: Sample, settings: Settings, kind: Callable[[list[int], int], nn.Module] = LinearProbes
+        self, sample: Sample, settings: Settings, kind: type[LinearProbes | LstmProbes] = LinearProbes
     ) -> None:
         self.sample = sample
         self.settings = settings
@@ -60,7 +60,9 @@ class Probing:
         rng = rng_for(self.settings.seed, "paper")
         torch.manual_seed(seed_for(self.settings.seed, "probes"))
         probes = self.kind(self.widths[: self.probed], self.sample.classes)
-        inputs = self.inputs[rows]
+        # About these rows' own mean. Were it the whole study's, it would point away from the rows that are left out.
+        centre = self._mean_of(rows)
+        inputs = self.inputs[rows].sub_(centre)
         labels = torch.eye(self.sample.classes)[self.sample.best_labels[rows]]
         reviewed = self.sample.reviewed[rows] >= 0
 
@@ -86,7 +88,9 @@ class Probing:
             guesses = torch.from_numpy(entropy.sharpen(posterior, GUESS_SHARPNESS)).float()
             targets = guesses.where(unlabelled[:, None], labels)
             _descend(probes, semi_supervised, len(rows), ROUND_STEPS, rng)
-        return probes, entropy.entropy(merged())
+        entropies = entropy.entropy(merged())
+        probes.absorb(list(centre.split(self.widths))[: self.probed])
+        return probes, entropies
 
     @torch.no_grad()
     def votes(self, probes: nn.Module, inputs: Tensor) -> Tensor:
@@ -105,6 +109,12 @@ class Probing:
         weights = [w / scale[:, None] for w, scale in zip(fitted, self.scale.split(self.widths), strict=True)]
         biases = [b - mean @ w for b, mean, w in zip(offsets, self.mean.split(self.widths), weights, strict=True)]
         return weights, biases
+
+    def _mean_of(self, rows: np.ndarray) -> Tensor:
+        """Of the standardised inputs. A head's logits stay as they are."""
+        mean = torch.stack([self.inputs[rows[some]].float().sum(0) for some in chunks(len(rows))]).sum(0) / len(rows)
+        mean[sum(self.widths[: self.probed]) :] = 0
+        return mean
 
     def _raw(self, among: np.ndarray | slice, sample: Sample) -> Tensor:
         return torch.cat([sample.layer(i, among, width) for i, width in zip(self.layers, self.widths, strict=True)], 1)

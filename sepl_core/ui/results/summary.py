@@ -3,7 +3,7 @@
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.reporting import compare, tables, verdict
+from sepl_core.reporting import compare, verdict
 from sepl_core.scoring.rates import Rate
 from sepl_core.scoring.results import FOLDS, Result
 from sepl_core.ui.text import plain, table
@@ -59,21 +59,16 @@ def both_labels(original: Result, revised: Result) -> None:
         plain(
             f"Accuracy is {wording.rate(original.accuracy.plain)} against the original labels, and "
             f"{wording.rate(revised.accuracy.plain)} against the revised ones. Agreeing with the model in Review "
-            "raises the second figure, so quote the first."
+            "can raise the second figure, so quote the first."
         ),
         icon=":material/rule:",
     )
 
 
 def before_and_after(run: Run, parent: Run, result: Result) -> None:
-    if not (comparison := compare.compare([parent, run], held_out=result.kind != FOLDS)):
+    if not (comparison := compare.compare([parent, run], result.kind != FOLDS, result.domain)):
         return
     before, after = (entry for entry in comparison.entries if not entry.is_network_alone)
-    title = f"Before and after {wording.counted(run.record.corrections, 'reviewed label')}"
-    with st.expander(title, expanded=True):
+    with st.expander("Before and after the review", expanded=True):
         st.caption(f"On the same {wording.counted(comparison.images, 'test image')}, with their original labels.")
         table(compare.as_table([before._replace(name="Before"), after._replace(name="After")]))
-
-
-def title_with_count(result: Result) -> str:
-    return f"{tables.title(result)} ({wording.counted(result.images, 'image')})"

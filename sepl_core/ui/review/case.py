@@ -52,6 +52,7 @@ def _opinion(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
         f"\n**{plain(name(worklist.labels[row]) or 'None')}**"
     )
     title = "The model suggests" if not worklist.p_wrong[row] < LIKELY else "The model's next best guess"
+    title = "From the image alone" if worklist.hardness[row] else title
     suggested.markdown(f":gray[:small[{title}]]  \n**{plain(name(worklist.suggested[row]))}**")
     st.write(plain(reasons.reason(worklist, case)))
     details = [
