@@ -10,7 +10,9 @@ from playwright.sync_api import expect
 from benchmarks.faults import finished
 from benchmarks.harness import HANG_MS, new_page, server, settle
 from sepl_core import Settings, train
-from sepl_core.workspace import decisions, jobs, studies
+from sepl_core.diagnose import models
+from sepl_core.workspace import decisions, jobs, runs, studies
+from sepl_core.workspace import files as workspace
 from tests.conftest import TINY
 
 expect.set_options(timeout=HANG_MS)
@@ -174,6 +176,7 @@ def test_two_reviewers_a_double_press_a_reload_and_a_kill(browser, study):
 def test_eight_sessions_each_get_their_own_answer(browser, run, demo_table):
     def answer(page):
         expect(page.get_by_text("Printable report")).to_be_visible()
+        page.get_by_text("Show where the model looked").click()
         heat_map = page.get_by_alt_text("The image under its map").get_attribute("src")
         return page.get_by_test_id("stProgress").first.inner_text(), heat_map
 
@@ -190,6 +193,47 @@ def test_eight_sessions_each_get_their_own_answer(browser, run, demo_table):
             alone = new_page(browser, f"{url}/diagnose?model={run.id}")
             upload(alone, paths[index])
             assert answer(alone) == at_once[index]
+
+
+def test_a_batch_never_shows_one_files_verdict_for_another(browser, run, study, tmp_path):
+    def files(*rows):
+        return [{"name": "photo.jpg", "mimeType": "image/jpeg", "buffer": study.read(row)} for row in rows]
+
+    def verdict():
+        return page.get_by_test_id("stAlert").last.inner_text()
+
+    (spool := tmp_path / "spool").mkdir()
+    (tmp_path / "model.sepl").write_bytes(models.export(run))
+    flagged, cleared = (run.scores.answers.rows[run.scores.answers.attention == flag][0] for flag in (True, False))
+    with server(TMPDIR=str(spool)) as (url, _):
+        page = new_page(browser, f"{url}/diagnose?model={run.id}")
+        sees(page, "It can only choose among")
+        untouched = spool.stat().st_mtime_ns
+        upload(
+            page, [*files(cleared, flagged), {"name": "big.jpg", "mimeType": "image/jpeg", "buffer": bytes(3_000_000)}]
+        )
+        sees(page, "3 files: 1 flagged for attention; 1 not flagged; 1 unreadable")
+        assert "Needs attention: photo.jpg (2 of 2)" in verdict() and spool.stat().st_mtime_ns == untouched
+        table = page.get_by_test_id("stDataFrame").bounding_box()
+        page.mouse.click(table["x"] + 40, table["y"] + table["height"] * 7 / 8, delay=50)
+        sees(page, "No serious diagnosis is likely: photo.jpg (1 of 2)")
+        click(page, "These photos all show one lesion", "Left out: big.jpg (unreadable)")
+        assert "Needs attention" in verdict()
+        upload(page, files(flagged))
+        sees(page, "4 files")
+
+        page.get_by_role("button", name="Import a model").click()
+        page.get_by_test_id("stPopoverBody").locator("input[type=file]").set_input_files(tmp_path / "model.sepl")
+        page.get_by_role("button", name="Import", exact=True).dblclick()
+        sees(page, "Imported.")
+        assert len(runs.all_runs()) == 2
+        workspace.remove(runs.find("run (2)").folder)
+        page.reload()
+        sees(page, "has been deleted")
+        click(page, "Use the starter model", "Dermoscopy only")
+        upload(page, files(flagged))
+        sees(page, "No answer for photo.jpg")
+        sees(page, "Dermoscopy only")
 
 
 def test_uploading_a_study_and_names_that_look_like_markup(browser, study, demo_table, tmp_path):

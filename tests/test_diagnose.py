@@ -12,7 +12,7 @@ from PIL import Image
 
 from sepl_core import SeplError, predict
 from sepl_core.data.decode import decode, encode, network_input
-from sepl_core.diagnose import case_report, explain, inputs, models
+from sepl_core.diagnose import case_report, explain, inputs, models, sentences
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.model import split
 from sepl_core.reporting.pages import model_card
@@ -54,6 +54,24 @@ def test_files_folders_and_zips_with_bad_ones_among_them(run, study, tmp_path):
     assert together.iloc[0].tolist() == pytest.approx(
         table.filter(like="p_").loc[["a.jpg", "more/b.jpg"]].mean().tolist(), abs=1e-6
     )
+
+
+def test_one_flagged_photo_is_not_averaged_away(diagnoser, study):
+    answers = diagnoser.answer(inputs.from_uploads([(f"{row}.jpg", study.read(row)) for row in range(30)]))
+    flagged = min((answer for answer in answers if answer.attention), key=lambda answer: answer.concern)
+    cleared = min(answers, key=lambda answer: answer.concern if answer.status == "ok" else 1)
+    lesion = diagnoser.together([flagged, *[cleared] * 200])
+    assert lesion.attention and flagged.name in sentences.attention(diagnoser, lesion)[1]
+    assert not diagnoser.together([cleared, cleared]).attention
+
+
+def test_every_uploaded_file_gets_a_row_and_a_name_of_its_own(diagnoser, study):
+    with zipfile.ZipFile(buffer := BytesIO(), "w") as archive:
+        archive.writestr("a.jpg", study.read(0))
+        archive.writestr("letter.pdf", b"x")
+    answers = diagnoser.answer(inputs.from_uploads([("a.jpg", study.read(1)), ("more.zip", buffer.getvalue())]))
+    assert [answer.name for answer in answers] == ["a.jpg (1 of 2)", "a.jpg (2 of 2)", "letter.pdf"]
+    assert answers[2].problem == "Not an image." and sentences.summary(diagnoser, answers).endswith("1 unreadable.")
 
 
 def test_maps_change_when_the_probes_are_randomised(diagnoser, study):

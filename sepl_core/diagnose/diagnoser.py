@@ -37,6 +37,8 @@ class Answer:
     """Likeliest first."""
     concern: float = 0.0
     attention: bool = False
+    flagged_alone: list[str] = field(default_factory=list)
+    """For several photos of one lesion: those that need attention though their mean does not."""
 
     @property
     def urgency(self) -> tuple[int, float]:
@@ -84,13 +86,17 @@ class Diagnoser:
         return answers
 
     def together(self, answers: Sequence[Answer]) -> Answer:
-        """Several photos of one lesion: the mean of those that the model can answer for."""
+        """Several photos of one lesion: the mean of those that the model can answer for. No flag is averaged away."""
         usable = [a for a in answers if a.status == "ok"] or [a for a in answers if a.status == "unfamiliar"]
         if not usable:
             return answers[0]
         probabilities = np.mean([a.probabilities for a in usable], axis=0)
         votes = np.mean([a.votes for a in usable], axis=0)
-        return self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok")
+        answer = self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok")
+        if not answer.attention:
+            answer.flagged_alone = [a.name for a in usable if a.attention]
+            answer.attention = bool(answer.flagged_alone)
+        return answer
 
     def table(self, answers: Sequence[Answer]) -> pd.DataFrame:
         classes = self.model.classes

@@ -34,7 +34,7 @@ def from_paths(paths: Sequence[Path]) -> list[Item]:
 
 
 def from_uploads(uploads: Iterable[tuple[str, bytes]]) -> list[Item]:
-    """Nothing is written to disk."""
+    """One item for every file, whether or not it is an image. Nothing is written to disk."""
     items = []
     for name, data in uploads:
         if any(map(sources.is_hidden, name.split("/"))):
@@ -49,9 +49,25 @@ def from_uploads(uploads: Iterable[tuple[str, bytes]]) -> list[Item]:
             continue
         for member, inner in sources.zip_entries(archive, name):
             read = partial(sources.read_entry, archive, member)
-            if (kind := sources.kind_of(inner, read)) in ("image", "zip"):
-                items.append(Item(inner, read if kind == "image" else _bad_zip))
-    return _checked(items)
+            kind = sources.kind_of(inner, read)
+            items.append(Item(inner, {"image": read, "zip": _bad_zip}.get(kind, _not_an_image)))
+    return _checked(_told_apart(items))
+
+
+def _told_apart(items: list[Item]) -> list[Item]:
+    """Files of one name are numbered in the order in which they came."""
+    totals = Counter(item.name for item in items)
+    seen: Counter[str] = Counter()
+    named = []
+    for item in items:
+        seen[item.name] += 1
+        place = f" ({seen[item.name]} of {totals[item.name]})" if totals[item.name] > 1 else ""
+        named.append(item._replace(name=item.name + place))
+    return named
+
+
+def _not_an_image() -> bytes:
+    raise SeplError("Not an image.")
 
 
 def _bad_zip() -> bytes:

@@ -1,5 +1,7 @@
 """An answer in words, for the screen and the printed report. All are plain text."""
 
+from collections.abc import Sequence
+
 from sepl_core import wording
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.reporting.verdict import where_tested
@@ -19,7 +21,9 @@ def attention(diagnoser: Diagnoser, answer: Answer) -> tuple[str, str] | None:
 
 
 def _cause(diagnoser: Diagnoser, answer: Answer) -> str:
-    """Names the class that raises the flag."""
+    """Names the class that raises the flag, or the photo."""
+    if answer.flagged_alone:
+        return f"Taken alone, this was flagged: {', '.join(answer.flagged_alone)}."
     serious = diagnoser.model.rule.serious
     others = [diagnoser.names[index] for index in answer.plausible if serious[index] and index != answer.named]
     open_still = f"Not ruled out: {'; '.join(others)}." if others else ""
@@ -52,6 +56,19 @@ def coverage(record: Record) -> str:
         f"In tests {where_tested(result)}, the true diagnosis was among the plausible ones "
         f"for {wording.estimate(result.coverage)} of {result.images:,} images, with every diagnosis counting equally."
     )
+
+
+def summary(diagnoser: Diagnoser, answers: Sequence[Answer]) -> str:
+    answered = [answer for answer in answers if answer.status == "ok"]
+    flagged = sum(answer.attention for answer in answered)
+    counts = {
+        "flagged for attention": flagged,
+        "not flagged" if diagnoser.model.rule.serious.any() else "answered": len(answered) - flagged,
+        "unfamiliar, with no answer": sum(answer.status == "unfamiliar" for answer in answers),
+        "unreadable": sum(answer.status == "unreadable" for answer in answers),
+    }
+    parts = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    return f"{wording.counted(len(answers), 'file')}: {parts}."
 
 
 def brief(diagnoser: Diagnoser, answer: Answer) -> dict[str, str]:

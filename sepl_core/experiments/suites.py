@@ -12,7 +12,6 @@ from sepl_core.experiments.scoring import Figures, Scorer
 from sepl_core.method.common import dawid_skene, entropy
 from sepl_core.method.paper.probes import LinearProbes, LstmProbes
 from sepl_core.method.paper.probing import Probing
-from sepl_core.method.similarity import fit_embedder
 from sepl_core.reporting.verdict import doubling_gain
 from sepl_core.scoring.suspicion import p_wrong
 from sepl_core.seeds import rng_for
@@ -49,8 +48,7 @@ def small(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
     scorer = Scorer(trainer.data, prepared)
     trained = trainer.fit(prepared, settings)
     figures = scorer.model(trained)
-    embedder = fit_embedder(prepared.sample, trained.model.panel, rng_for(settings.seed, "embedder"))
-    if curve := learning_curve_of(trained, embedder(prepared.features.array), settings.seed):
+    if curve := learning_curve_of(trained, settings.seed):
         figures["forecast gain from twice the cases"] = doubling_gain([point.balanced for point in curve])
     if scorer.wrong.any() and (ranking := run_baseline(prepared, scorer.wrong).suspicion) is not None:
         figures["AP of cleanlab"] = scorer.ranking(ranking)["AP for wrong labels"]

@@ -35,12 +35,15 @@ class Embedder:
         )
 
 
-def fit_embedder(sample: Sample, panel: Panel, rng: np.random.Generator) -> Embedder:
+def projections_of(sample: Sample, panel: Panel, rng: np.random.Generator) -> list[Projection]:
+    """The panel's own, if it has any."""
     if isinstance(panel, KernelPanel):
-        projections = panel.projections
-    else:
-        projections = [Subspace(sample, index, rng).projection(camera_weight=0) for index in range(len(sample.layers))]
-    embedder = Embedder(sample.layers, projections, torch.empty(0))
+        return panel.projections
+    return [Subspace(sample, index, rng).projection(camera_weight=0) for index in range(len(sample.layers))]
+
+
+def fit_embedder(sample: Sample, panel: Panel, rng: np.random.Generator) -> Embedder:
+    embedder = Embedder(sample.layers, projections_of(sample, panel, rng), torch.empty(0))
     points = embedder.points(sample.features[np.sort(rng.permutation(sample.rows)[:FIT_ROWS])])
     variance, axes = torch.linalg.eigh(points.T @ points)
     weights = (variance.clamp_min(0) + variance.mean() + 1e-9) ** -WHITENING

@@ -23,9 +23,13 @@ WIDE = 0.15
 """An estimate of the wrong labels says little if there may be twice as many and this share more."""
 FEW_CLEARED = 0.2
 SLOWING = 0.8
-"""Errors fall as a power of the cases, so each doubling brings about this much of what the last ones did."""
+"""Errors fall as a power of the cases, so each doubling brings about this much of what the last one did..."""
+MOST_ERRORS_MENDED = 1 / 3
+"""...and mends no more than this share of the errors."""
 LEEWAY = 2
-"""In the small benchmark, the real gain is mostly within this factor of the forecast."""
+"""The forecast is rough, and is shown as a range of this factor each way."""
+BARELY_LEARNT = 0.1
+"""This close to guessing, a flat curve may only mean that learning has not begun."""
 LITTLE_GAIN = 0.01
 MOST_LISTED = 8
 
@@ -132,6 +136,8 @@ def more_cases(record: Record) -> Statement | None:
         f"{wording.counted(first.images, 'image')}, and {wording.percent(last.balanced)} with {last.images:,}."
     )
     if (gain := doubling_gain([point.balanced for point in record.curve])) < LITTLE_GAIN:
+        if last.balanced < 1 / len(record.known) + BARELY_LEARNT:
+            return Statement(NEUTRAL, "It has learnt too little to say what more cases would bring.", detail)
         return Statement(NEUTRAL, "Twice the cases would probably add little.", detail)
     most = min(LEEWAY * gain, 1 - last.balanced)
     points = f"{100 * gain / LEEWAY:.0f} to {100 * most:.0f} points"
@@ -140,8 +146,7 @@ def more_cases(record: Record) -> Statement | None:
 
 def doubling_gain(curve: list[float]) -> float:
     """The forecast, from balanced accuracies at sizes that double."""
-    mean_gain = (curve[-1] - curve[0]) / (len(curve) - 1)
-    return min(SLOWING * max(mean_gain, 0), (1 - curve[-1]) / 3)
+    return min(SLOWING * max(curve[-1] - curve[-2], 0), MOST_ERRORS_MENDED * (1 - curve[-1]))
 
 
 def calibration(result: Result, results: list[Result]) -> tuple[str, str]:

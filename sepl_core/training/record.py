@@ -7,8 +7,7 @@ from importlib.metadata import version
 import numpy as np
 
 from sepl_core.features import device
-from sepl_core.method.learning_curve import learning_curve
-from sepl_core.method.similarity import fit_embedder
+from sepl_core.method.learning_curve import as_the_model_sees, learning_curve
 from sepl_core.scoring import suspicion
 from sepl_core.scoring.rates import FEW, Estimate
 from sepl_core.scoring.results import HELD_OUT, Result, score_tests
@@ -53,7 +52,7 @@ def make_record(
         results=results,
         revised_results=score_tests(scores.answers, data.key(data.truth), data.study.domains) if revised else [],
         labels=_label_summary(trained, data, scores),
-        curve=learning_curve_of(trained, scores.embedding, settings.seed),
+        curve=learning_curve_of(trained, settings.seed),
         fingerprint=_fingerprint(data, rows),
         versions={"sepl": __version__, "python": platform.python_version(), **libraries},
         device=device.describe(),
@@ -64,15 +63,13 @@ def make_record(
     )
 
 
-def learning_curve_of(trained: Trained, embedding: np.ndarray, seed: int) -> list[CurvePoint]:
-    """`embedding` is the model's own, for every image. A network that saw the labels is replaced by the frozen one."""
-    sample = trained.prepared.sample
-    rng = rng_for(seed, "learning curve")
+def learning_curve_of(trained: Trained, seed: int) -> list[CurvePoint]:
+    """A network that saw the labels is replaced by the frozen one."""
+    sample, outcome = trained.prepared.frozen or (trained.prepared.sample, trained.outcome)
     if len(np.unique(sample.groups)) < FEWEST_FOR_CURVE:
         return []
-    if frozen := trained.prepared.frozen:
-        embedding = fit_embedder(frozen.sample, frozen.outcome.panel, rng)(frozen.sample.features)
-    points = embedding[sample.rows].astype(np.float32)
+    rng = rng_for(seed, "learning curve")
+    points = as_the_model_sees(sample, outcome, rng)
     return [CurvePoint(*point) for point in learning_curve(points, sample.best_labels, sample.groups, rng)]
 
 

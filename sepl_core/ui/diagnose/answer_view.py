@@ -12,6 +12,9 @@ from sepl_core.ui.layers import layer_maps
 from sepl_core.ui.text import plain
 from sepl_core.workspace.runs import Run
 
+HEIGHT = 390
+LONGEST_TITLE = 80
+
 
 def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     if answer.status == "unreadable":
@@ -24,7 +27,7 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
         left.info(
             plain(sentences.unfamiliar(model.record)),
             icon=":material/help:",
-            title="No answer: this image is unfamiliar",
+            title=plain(f"No answer for {_short(answer.name)}: this image is unfamiliar"),
         )
         with right:
             pictures.show(image, "The uploaded image", height=280)
@@ -32,23 +35,22 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
 
     if verdict := sentences.attention(model, answer):
         alert, icon = (st.warning, "warning") if answer.attention else (st.info, "check_circle")
-        alert(plain(verdict[1]), icon=f":material/{icon}:", title=verdict[0])
-    left, right = st.columns([5, 6], gap="large")
-    with left:
-        _diagnoses(model, answer)
+        alert(plain(verdict[1]), icon=f":material/{icon}:", title=plain(f"{verdict[0]}: {_short(answer.name)}"))
+    left, right = st.columns([6, 5], gap="large")
     with right:
+        _diagnoses(model, answer)
+    with left:
+        frame = st.container()
         maps = networks.maps(model, data, answer.named)
-        st.subheader("Where the model looked", anchor=False)
-        original, heated = st.columns(2)
-        opacity = st.slider("Strength of the map", 0, 100, 50, 5, "%d%%") / 100
-        with original:
-            pictures.show(image, "The uploaded image", item.name)
-        with heated:
-            pictures.show(
-                explain.overlay(image, maps.whole, opacity),
-                "The image under its map",
-                f"Yellow speaks for {model.names[answer.named]}",
-            )
+        with st.container(horizontal=True, vertical_alignment="center"):
+            mapped = st.toggle("Show where the model looked")
+            opacity = st.slider("Strength of the map", 0, 100, 50, 5, "%d%%") / 100 if mapped else 0.5
+        with frame:
+            if mapped:
+                caption = f"{item.name}: yellow speaks for {model.names[answer.named]}"
+                pictures.show(explain.overlay(image, maps.whole, opacity), "The image under its map", caption, HEIGHT)
+            else:
+                pictures.show(image, "The uploaded image", item.name, HEIGHT)
     if (expander := st.expander("See each layer", key="each layer", on_change="rerun")).open:
         with expander:
             layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
@@ -63,16 +65,23 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     )
 
 
+def _short(name: str) -> str:
+    """Its end, where the files of one folder differ."""
+    return name if len(name) <= LONGEST_TITLE else f"…{name[-LONGEST_TITLE:]}"
+
+
 def _diagnoses(model: Diagnoser, answer: Answer) -> None:
     def bar(index: int) -> None:
         serious = " :orange-badge[serious]" if model.model.rule.serious[index] else ""
         chance = float(answer.probabilities[index])
-        st.progress(min(chance, 1.0), f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}")
+        best = " :primary-badge[best match]" if index == answer.named else ""
+        st.progress(min(chance, 1.0), f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}{best}")
 
     st.subheader("Plausible diagnoses", anchor=False)
     for index in answer.plausible:
         bar(index)
-    st.write(plain(sentences.best_match(model, answer)))
+    if answer.named != answer.plausible[0]:
+        st.write(plain(sentences.best_match(model, answer)))
     st.caption(plain(sentences.coverage(model.record)))
     if others := [int(index) for index in np.argsort(-answer.probabilities) if index not in answer.plausible]:
         with st.expander("The other diagnoses", type="compact"):
