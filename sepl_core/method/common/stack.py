@@ -17,8 +17,9 @@ MIXING_PENALTY = 3.0
 """On the squares of how far one class's score counts towards another's."""
 PATTERN_PENALTY = 0.7
 """On the squares of how far the errors depart from uniform."""
-SMALL_STUDY = 1500
-"""Below about this many images both penalties grow steeply. Mixing and pattern have classes² numbers each, which
+MIXING_IMAGES = 1500
+PATTERN_IMAGES = 3000
+"""Below about this many images each penalty grows steeply. Mixing and pattern have classes² numbers each, which
 would otherwise explain a small study's hard cases as wrong labels."""
 
 
@@ -55,15 +56,20 @@ def fit_stack_and_pattern(scores: Tensor, evidence: Evidence, expected: Tensor) 
     problem = _Problem(scores[rows], expected)
     evidence = evidence.take(rows)
     classes = scores.shape[2]
+    pattern_penalty = PATTERN_PENALTY * _caution(len(rows), PATTERN_IMAGES)
 
     def loss(level: Tensor, by_class: Tensor, destinations: Tensor, *free: Tensor) -> Tensor:
         rate = highest_rate(classes) * level.clamp(-12, 12).sigmoid()
         flips = FlipPattern(by_class, destinations).flips(rate)
-        departures = problem.caution * PATTERN_PENALTY * (by_class.square().sum() + destinations.square().sum())
+        departures = pattern_penalty * (by_class.square().sum() + destinations.square().sum())
         return (problem.loss(evidence.under(flips), *free) + departures + priors.SCEPTICAL.penalty(rate)) / len(rows)
 
     _, by_class, destinations, *free = minimise(loss, torch.tensor(-2.0), *FlipPattern.uniform(classes), *problem.start)
     return problem.stack(*free), FlipPattern(by_class, destinations)
+
+
+def _caution(images: int, enough: int) -> float:
+    return 1 + (enough / images) ** 2
 
 
 class _Problem:
@@ -73,7 +79,7 @@ class _Problem:
         self.centre = scores.mean(0)
         self.centred = scores - self.centre  # so that the weights and the bias can be found apart
         self.expected = expected
-        self.caution = 1 + (SMALL_STUDY / len(scores)) ** 2
+        self.mixing_penalty = MIXING_PENALTY * _caution(len(scores), MIXING_IMAGES)
         self.classes = scores.shape[2]
         weights = priors.usual_scale(self.classes) * expected / expected.sum()
         self.start = weights.log(), torch.zeros(self.classes, self.classes), torch.zeros(self.classes)
@@ -87,7 +93,7 @@ class _Problem:
             + priors.scale_penalty(stack.weights.sum(), self.classes)
             + priors.vanishing_class_penalty(logits)
             - self.expected @ log_weights.log_softmax(0)
-            + self.caution * MIXING_PENALTY * departure.square().sum()
+            + self.mixing_penalty * departure.square().sum()
         )
 
     def stack(self, *free: Tensor) -> Stack:
