@@ -78,6 +78,7 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
 def test_suites(study, demo_table, monkeypatch, suite, preset, method):
     monkeypatch.setattr("sepl_core.method.paper.probing.WARM_UP_STEPS", 20)
     monkeypatch.setattr("sepl_core.method.paper.probing.ROUND_STEPS", 2)
+    monkeypatch.setattr("sepl_core.experiments.suites.REVIEWED", (0.25,))
     trial = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)[0]
     figures = trials.run_trial(trial).methods[method]
     assert figures.get("accuracy", figures.get("accuracy after 25%")) > 0.5  # the commonest class has 0.37

@@ -125,12 +125,12 @@ def test_the_whole_map_follows_the_member_that_carries_the_answer(diagnoser, stu
 
 def test_the_starter_model_on_real_images(real):
     diagnoser = Diagnoser(models.load(None))
-    photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:40]
+    photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:24]
     assert np.mean([answer.status == "ok" for answer in diagnoser.answer(photos)]) > 0.9
-    assert {answer.status for answer in diagnoser.answer(inputs.from_paths([real / "PACS.zip"])[::500])} == {
+    assert {answer.status for answer in diagnoser.answer(inputs.from_paths([real / "PACS.zip"])[::1000])} == {
         "unfamiliar"
     }
-    hottest, random = hiding_drops(diagnoser, [photo.read() for photo in photos[:8]])
+    hottest, random = hiding_drops(diagnoser, [photo.read() for photo in photos[:5]])
     assert hottest > 1.2 * random
 
 

@@ -11,6 +11,7 @@ import torch
 
 from sepl_core import SeplError, Settings, predict, suspects, train
 from sepl_core.diagnose import models
+from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.model import split
 from sepl_core.reporting import compare, tables, verdict
 from sepl_core.reporting.pages import model_card
@@ -94,8 +95,6 @@ def test_a_later_format_is_refused_by_name(study):
 
 def likeness(data, study):
     """For each image, its highest cosine with a stored landmark, and with a stored direction of its features."""
-    from sepl_core.diagnose.diagnoser import Diagnoser
-
     model = model_file.loads(data)
     panel = model.panel
     layers = split(Features(study, Diagnoser(model).encoders, lambda *_: None).array, model.layers)

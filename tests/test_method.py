@@ -45,7 +45,7 @@ def test_the_noise_rate_is_found_and_probabilities_stay_calibrated(count, flip):
     wrong = sample.labels != truth[:count]
     suspicion = p_wrong(outcome, sample)
     assert suspicion.mean() == pytest.approx(flip, abs=0.04)
-    assert outcome.check.interval[0] <= flip <= outcome.check.interval[1] < 0.05 + 1.7 * flip
+    assert outcome.check.interval[0] <= flip <= outcome.check.interval[1] < 0.05 + 2.1 * flip
     assert calibration(suspicion, wrong).error < 0.05
     assert calibration_of(predict(outcome, sample), truth[count:]).error < 0.06
     assert outcome.influence[0] < 0.1

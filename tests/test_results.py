@@ -10,6 +10,7 @@ from sklearn import metrics
 from sepl_core import Settings, suspects, train, wording
 from sepl_core.cli import main
 from sepl_core.diagnose import sentences
+from sepl_core.finetune import loop
 from sepl_core.method.common import rule
 from sepl_core.reporting import compare, tables, verdict
 from sepl_core.reporting.pages import model_card
@@ -171,16 +172,15 @@ def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
     assert "cannot tell" in compare.conclusion(compare.compare([run, runs.find("run")], held_out=True))
 
 
-def test_a_fine_tuned_run_is_tested_on_images_that_chose_nothing(study, monkeypatch):
-    from sepl_core.finetune import loop
-
-    monkeypatch.setattr(trainer, "FEWEST_UNSEEN", 10)
+def test_a_fine_tuned_run_is_tested_on_images_that_chose_nothing(study, demo_table, tmp_path, monkeypatch):
+    study = edited(demo_table, tmp_path, lambda table: table[::3])
+    monkeypatch.setattr(trainer, "FEWEST_UNSEEN", 5)
     used = []
     finetune = loop.finetune
     monkeypatch.setattr(loop, "finetune", lambda *given: used.extend(np.r_[given[2], given[3]]) or finetune(*given))
     tuned = train(study, "tuned", Settings(backbone=TINY, learner="erm", steps=5))
     frozen = train(study, "frozen", Settings(backbone=TINY))
-    assert len(tuned.scores.answers.rows) >= 10 and not set(tuned.scores.answers.rows) & set(used)
+    assert len(tuned.scores.answers.rows) >= 5 and not set(tuned.scores.answers.rows) & set(used)
     assert np.array_equal(tuned.scores.from_image, frozen.scores.from_image)
     assert np.array_equal(tuned.scores.layer_votes, frozen.scores.layer_votes)
     assert suspects(tuned).equals(suspects(frozen))

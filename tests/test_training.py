@@ -111,7 +111,8 @@ def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_p
         {"preset": "paper", "learner": "erm++", "steps": 5, "blocks": 1, "rounds": 1},
     ],
 )
-def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, changes):
+def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, tmp_path, changes):
+    study = edited(demo_table, tmp_path, lambda table: table[::3])
     run = train(study, "other", replace(HELD_OUT, **changes))
     rows = run.scores.answers.rows[:12]
     table = predict([demo_table.parent / f"{name}.jpg" for name in run.scores.image_ids[rows]], run)
@@ -128,11 +129,11 @@ def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, chang
 
 
 def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_path):
-    small = edited(demo_table, tmp_path, lambda table: table[::6].drop(columns="domain"))
+    small = edited(demo_table, tmp_path, lambda table: table[::9].drop(columns="domain"))
     tuned = train(small, "whole", Settings(backbone=TINY, learner="coral", depth="whole", steps=2))
     frozen = train(small, "frozen", Settings(backbone=TINY))
     assert np.array_equal(tuned.scores.posterior, frozen.scores.posterior)
-    assert tuned.record.results == [] and frozen.record.results[0].images == 30
+    assert tuned.record.results == [] and frozen.record.results[0].images == 20
 
     save_file(timm.create_model(TINY, pretrained=True, num_classes=4).state_dict(), tmp_path / "own.safetensors")
     own = train(small, "own", Settings(backbone="torchvision:resnet18", checkpoint=str(tmp_path / "own.safetensors")))

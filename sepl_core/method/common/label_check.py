@@ -15,8 +15,9 @@ from sepl_core.method.common.stack import fit_stack, fit_stack_and_pattern
 from sepl_core.scoring.suspicion import p_wrong
 
 RATES_AVERAGED = 5
-HIDDEN_ERRORS = 1.4
-"""People err where the image misleads, and such errors look right. On CIFAR-10N there are this many to each found."""
+HIDDEN_ERRORS = 1.75
+"""People err where the image misleads, and such errors look right. In 1,000 images of CIFAR-10N, there are this many
+errors for each that is estimated."""
 
 
 class Noise(NamedTuple):

@@ -16,7 +16,9 @@ PAGE = 18
 
 
 def show(reviewer: Reviewer, queue: pd.DataFrame) -> None:
-    worklist, blind, name = reviewer.worklist, reviewer.mode == "blind", reviewer.worklist.study.class_name
+    worklist = reviewer.worklist
+    blind = reviewer.mode == "blind"
+    name = worklist.study.class_name
     rows = queue["row"].drop_duplicates().tolist()
     bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
