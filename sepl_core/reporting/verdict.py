@@ -57,15 +57,15 @@ def against_commonest(record: Record, result: Result) -> Statement:
     detail = (
         f"In tests {where_tested(result)}, it was right for {wording.rate(accuracy.plain)}. "
         f"Always saying “{record.names[counts.index(commonest)]}” is right for {commonest:,}. "
-        f"With every class counting equally it gets {wording.estimate(accuracy.balanced)}, "
-        f"and that rule {wording.percent(guessing)}."
+        f"Its balanced accuracy, where every class counts equally, is {wording.estimate(accuracy.balanced)} "
+        f"against {wording.percent(guessing)}."
     )
     if result.over_commonest and result.over_commonest.low > 0:
         return Statement(GOOD, "It beats always naming the commonest class.", detail)
     if accuracy.balanced.low > guessing:
-        return Statement(
-            CAUTION, "It surely beats naming the commonest class only if every class counts equally.", detail
-        )
+        plainly = "is behind" if accuracy.plain.hits < commonest else "not clearly"
+        headline = f"It beats always naming the commonest class in balanced accuracy, but {plainly} in plain accuracy."
+        return Statement(CAUTION, headline, detail)
     return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
 
 

@@ -117,16 +117,18 @@ def wrong_labels(run: Run) -> None:
             f"Where the model disagrees with one, Review lists it apart: {hard}."
         )
     by_label, by_domain, counts = suspects.likely_wrong(run)
+    if not counts.any():
+        st.write("The model thinks no label more likely wrong than right. There may be some that it cannot see.")
+        return
     left, right = pair(480, 480)
     with left:
         for title, found in (("Label", by_label), ("Domain", by_domain)):
             if len(found) > 1:
                 table({title: list(found), "Likely wrong": [wording.rate(rate) for rate in found.values()]})
         st.caption("Labels that the model thinks more likely wrong than right. There may be more that it cannot see.")
-    if counts.any():
-        with right:
-            shades = counts / max(counts.max(), FULL_SHADE)
-            charts.heat_map(shades, record.names, "Label given", "Probably is", "mistaken", counts)
+    with right:
+        shades = counts / max(counts.max(), FULL_SHADE)
+        charts.heat_map(shades, record.names, "Label given", "Probably is", "mistaken", counts)
 
 
 def experiment(shown: Shown) -> None:
