@@ -50,7 +50,8 @@ def from_uploads(uploads: Iterable[tuple[str, bytes]]) -> list[Item]:
         for member, inner in sources.zip_entries(archive, name):
             read = partial(sources.read_entry, archive, member)
             kind = sources.kind_of(inner, read)
-            items.append(Item(inner, {"image": read, "zip": _bad_zip}.get(kind, _not_an_image)))
+            refusal = _bad_zip if kind == "zip" else _not_an_image
+            items.append(Item(inner, read if kind == "image" else refusal))
     return _checked(_told_apart(items))
 
 
