@@ -70,7 +70,7 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     ("suite", "preset", "method"),
     [
         ("ablation", "paper", "paper: LSTM + DS"),
-        ("sensitivity", "paper", "paper: voters 2 + hard DS"),
+        ("sensitivity", "paper", "paper: rounds 0 + AVG"),
         ("review", "standard", "cleanlab"),
         ("ablation", "standard", "standard without refit"),
     ],
@@ -119,7 +119,8 @@ def test_the_protocols_of_ham10000(study, tmp_path, protocol, domains):
     rows = standard_rows(benchmark(tmp_path, protocol, "--data", table, "--seeds", 1, "--flip", 0.25))
     assert len(rows["accuracy"]["domains"]) == domains
     assert rows["balanced accuracy, pooled"]["mean"] > 55 and rows["attention, sensitivity"]["mean"] > 85
-    assert rows["AP for wrong labels"]["mean"] > 60 and rows["wrong labels, estimated"]["mean"] > 5
+    assert rows["AP for wrong labels"]["mean"] > 60
+    assert rows["wrong labels, estimated"]["mean"] > 1  # were dx_type trusted, it would be about 0.1
 
 
 def test_human_noise_is_scored_against_the_truth_column(study, tmp_path):

@@ -111,8 +111,8 @@ def all_jobs() -> list[Job]:
 def perform(job: Job, work: Callable[[Progress], str]) -> None:
     """Do the work in this process and record how it ended."""
     try:
-        job.state = "done"
         job.message = work(_reporter(job))
+        job.state = "done"
     except Cancelled:
         job.state = "cancelled"
     except Exception as error:
