@@ -14,7 +14,7 @@ from sepl_core import Settings
 from sepl_core.cli import main
 from sepl_core.experiments import draws, sweep, trials
 from sepl_core.workspace import files
-from tests.conftest import TINY
+from tests.conftest import HELD_OUT, TINY
 
 LAYOUTS = {
     "vlcs": ["Caltech101", "LabelMe", "SUN09", "VOC2007"],
@@ -70,7 +70,7 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     ("suite", "preset", "method"),
     [
         ("ablation", "paper", "paper: LSTM + DS"),
-        ("sensitivity", "paper", "paper: rounds 0 + AVG"),
+        ("sensitivity", "paper", "paper: voters 7 + DS"),
         ("review", "standard", "cleanlab"),
         ("ablation", "standard", "standard without refit"),
     ],
@@ -79,7 +79,8 @@ def test_suites(study, demo_table, monkeypatch, suite, preset, method):
     monkeypatch.setattr("sepl_core.method.paper.probing.WARM_UP_STEPS", 20)
     monkeypatch.setattr("sepl_core.method.paper.probing.ROUND_STEPS", 2)
     monkeypatch.setattr("sepl_core.experiments.suites.REVIEWED", (0.25,))
-    trial = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)[0]
+    planned = sweep.plan(sweep.Sweep("pacs", demo_table, Settings(backbone=TINY), suite, [preset]), lambda *_: None)
+    trial = next(trial for trial in planned if trial.settings.hold_out == HELD_OUT.hold_out)
     figures = trials.run_trial(trial).methods[method]
     assert figures.get("accuracy", figures.get("accuracy after 25%")) > 0.5  # the commonest class has 0.37
 
