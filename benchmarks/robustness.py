@@ -59,6 +59,17 @@ def blanks_and_screenshots() -> list[bytes]:
     ]
 
 
+def strangers() -> dict[str, list[Item]]:
+    return {
+        "PACS": inputs.from_paths([DATA / "PACS.zip"])[::25],
+        "MedMNIST": [
+            item for path in DATA.glob("medmnist/*.npz") for item in items(list(npz.pictures(Source(str(path))))[:100])
+        ],
+        "blank images and screenshots": items(blanks_and_screenshots()),
+        "phone photos": inputs.from_paths([DATA / "phone-photos.zip"]),
+    }
+
+
 def main() -> None:
     study = study_for("clinics", DATA / "ham10000", silent)
     rng = np.random.default_rng(0)
@@ -85,16 +96,8 @@ def main() -> None:
     for title, copy in COPIES.items():
         compare(title, before, model.answer(items([copy(decode(data)) for data in stored])), melanoma)
 
-    strangers = {
-        "PACS": inputs.from_paths([DATA / "PACS.zip"])[::25],
-        "MedMNIST": [
-            item for path in DATA.glob("medmnist/*.npz") for item in items(list(npz.pictures(Source(str(path))))[:100])
-        ],
-        "blank images and screenshots": items(blanks_and_screenshots()),
-        "phone photos": inputs.from_paths([DATA / "phone-photos.zip"]),
-    }
     print(f"unfamiliar: unseen dermoscopy {unfamiliar(before):.1%} of {len(before)}")
-    for title, some in strangers.items():
+    for title, some in strangers().items():
         print(f"unfamiliar: {title} {unfamiliar(model.answer(some)):.1%} of {len(some)}")
 
     run = train(study, runs.unused_name("robustness"))

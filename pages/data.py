@@ -13,8 +13,9 @@ if study is None or task:
     adding = study if task == "add" else None
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
         st.header(f"Add images to {plain(adding.info.name)}" if adding else "New study", anchor=False, width="content")
-        if study:
-            st.button("Back", icon=":material/arrow_back:", type="tertiary", on_click=st.query_params.clear)
+        if study and st.button("Back", icon=":material/arrow_back:", type="tertiary"):
+            st.query_params.pop("task", None)
+            st.rerun()
     import_form.form(adding)
     st.stop()
 

@@ -7,7 +7,7 @@ from sepl_core.reporting import verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.ui import selection
 from sepl_core.ui.diagnose import model_choice
-from sepl_core.ui.text import heading, plain
+from sepl_core.ui.text import heading, plain, views
 
 heading("Diagnose", wording.NOT_A_DEVICE)
 run = model_choice.choose()
@@ -15,8 +15,21 @@ whole_folder = st.sidebar.toggle("Upload a whole folder")
 card_slot = st.sidebar.container()
 model_choice.importer()
 
+if message := st.session_state.pop("just_saved", None):
+    st.toast(plain(message), icon=":material/bookmark_added:")
+view_slot = st.container()  # always there, so that the first saved case does not move the uploader and empty it
+if any((study.folder / "cases").exists() for study in selection.all_studies()):
+    with view_slot:
+        view = views(["New image", "Saved cases"])
+    if view == "Saved cases":
+        from sepl_core.ui.diagnose import saved_cases  # loads torch
+
+        saved_cases.show(saved_cases.mine())
+        st.stop()
+
 uploads = st.file_uploader(
-    "Drop one image, several, or a zip. Nothing is saved.", accept_multiple_files="directory" if whole_folder else True
+    "Drop one image, several, or a zip. Nothing is saved unless you ask.",
+    accept_multiple_files="directory" if whole_folder else True,
 )
 if run:
     selection.caveats(run)
@@ -59,6 +72,7 @@ if not files:
 
 st.markdown(f":small[{knows} {plain(' '.join(record.limits))}]")
 items = inputs.from_uploads(files)
+st.session_state.upload = upload_id
 if st.session_state.get("answers", (None,))[0] != (model, upload_id):
     st.session_state.answers = (model, upload_id), model.answer(items, bar)
     bar.slot.empty()

@@ -6,13 +6,14 @@ from sepl_core import wording
 from sepl_core.ui import job_cards, manage, selection
 from sepl_core.ui.text import go, heading, page, plain
 from sepl_core.workspace import files
+from sepl_core.workspace.records import EVALUATION
 
 heading(
     "SEPL",
     "Learn from medical images whose labels hold mistakes, find those mistakes, "
     "and get a second opinion on a new image.",
 )
-busy = job_cards.panel("demo", "import", "download", "train")
+busy = job_cards.panel("demo", "import", "download", "train", "look", "adapt")
 studies = selection.all_studies()
 runs = selection.all_runs()
 
@@ -50,7 +51,7 @@ def list_runs(study_id: str) -> None:
     for run in (run for run in runs if run.record.study == study_id):
         flipped = f"experiment with {run.settings.flip:.0%} of labels flipped" if run.settings.flip else ""
         about = [
-            run.settings.method_name,
+            run.record.method,
             flipped,
             "should be trained again" * run.record.outdated,
             run.record.created[:10],
@@ -59,7 +60,8 @@ def list_runs(study_id: str) -> None:
         match entry(f":material/model_training: {plain(run.record.name)}", about, run.id):
             case "Open":
                 selection.choose(study_id, run.id)
-                st.session_state.model = run.id
+                if run.record.kind != EVALUATION:
+                    st.session_state.model = run.id
                 st.switch_page(page("results" if study_id else "diagnose"))
             case "Rename":
                 manage.rename(run, run.record.name)

@@ -96,4 +96,5 @@ with st.spinner("Drawing the maps"):
     maps = networks.maps(networks.diagnoser(run, networks.Bar()), data, target)
 with combined:
     pictures.show(explain.overlay(image, maps.whole, opacity), "The map of the whole answer", "The whole answer")
-layers.layer_maps(record, image, maps, [record.names[vote] for vote in scores.votes[place]], opacity)
+votes = [record.names[vote] if vote >= 0 else "No vote: it learnt from this image" for vote in scores.votes[place]]
+layers.layer_maps(record, image, maps, votes, opacity)

@@ -1,16 +1,10 @@
-from collections.abc import Callable
-
-import pandas as pd
 import streamlit as st
 
-from sepl_core import spreadsheet, wording
+from sepl_core import wording
 from sepl_core.reporting import tables
-from sepl_core.reporting.pages import model_card
-from sepl_core.review import suspects
 from sepl_core.ui import job_cards, selection
-from sepl_core.ui.results import details, summary
+from sepl_core.ui.results import details, downloads, summary
 from sepl_core.ui.text import go, heading, plain, views
-from sepl_core.workspace.runs import Run
 
 LABELS = ("Original labels", "Revised labels")
 
@@ -18,31 +12,6 @@ heading("Results", "Can I trust it on images that it never saw, and for whom doe
 study, run = selection.need_run()
 record = run.record
 job_cards.forget(record.job)
-
-
-def exported() -> bytes:
-    from sepl_core.diagnose import models  # loads torch
-
-    return models.export(run)
-
-
-def offer(label: str, name: str, make: Callable[[], bytes]) -> None:
-    st.download_button(label, make, name, on_click="ignore", type="tertiary")
-
-
-def offer_table(label: str, name: str, make: Callable[[Run], pd.DataFrame]) -> None:
-    offer(label, name, lambda: spreadsheet.to_csv(make(run), bom=True))
-
-
-def downloads() -> None:
-    offer("Model card", "model-card.html", lambda: model_card(record))
-    offer("The model, for another computer", "model.sepl", exported)
-    if record.results and not record.outdated:
-        offer_table("The answers that were scored", "answers.csv", tables.scored_answers)
-    if (run.scores.original < 0).any():
-        offer_table("Its answers for images without a label", "predictions.csv", tables.untested_predictions)
-    offer_table("Suspected labels", "suspects.csv", suspects.suspects)
-
 
 tests = {(result.kind, result.domain): result for result in record.results}
 revised_tests = {(result.kind, result.domain): result for result in record.revised_results}
@@ -52,8 +21,11 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         test = st.selectbox("Tested on", tests, 0, lambda key: tables.title(tests[key]), f"test {run.id}", width=340)
     revised = test in revised_tests and views(list(LABELS), "labels") == LABELS[1]
     st.space("stretch")
+    if record.main_result and not record.outdated:
+        with st.popover("Report", icon=":material/description:"):
+            downloads.report_buttons(run)
     with st.popover("Download", icon=":material/download:"):
-        downloads()
+        downloads.others(run)
     go("Review labels", "review")
 
 if test is None:
@@ -66,6 +38,8 @@ else:
     if test in revised_tests:
         summary.both_labels(tests[test], revised_tests[test])
     summary.tiles(record, shown.result)
+    if record.context_results and not revised:
+        summary.with_context(record, shown.result)
     if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):
         summary.before_and_after(run, parent, shown.result)
     parts = {
@@ -79,5 +53,4 @@ else:
     }
     parts[views(list(parts))](shown)
     st.caption("Scored against the study's own labels. Where those are wrong, a right answer counts as a mistake.")
-method = run.settings.method_name.capitalize()
-st.caption(plain(f"{method}, trained in about {wording.duration(record.seconds)} on {record.device}."))
+st.caption(plain(f"Method: {record.method}. It took about {wording.duration(record.seconds)} on {record.device}."))

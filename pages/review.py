@@ -4,11 +4,12 @@ from sepl_core import wording
 from sepl_core.reporting import verdict
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.tally import tally
-from sepl_core.review.worklist import QUEUES, STATES, Filters
+from sepl_core.review.worklist import QUEUES, STATES, TO_LABEL, Filters
 from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.review import actions, case, grid, summary
-from sepl_core.ui.text import heading, plain, views
-from sepl_core.workspace import files
+from sepl_core.ui.text import go, heading, plain, views
+from sepl_core.workspace import clinic_plan, files
+from sepl_core.workspace.records import TRAINED
 from sepl_core.workspace.scores import Finding
 
 heading(
@@ -41,11 +42,12 @@ worklist = actions.worklist_for(run, study)
 decided = worklist.review_state()
 with st.container(horizontal=True, vertical_alignment="center"):
     view = views(["One by one", "Grid", "Progress"])
+    queues = [TO_LABEL, *QUEUES] if clinic_plan.read(study).in_turns and run.record.kind != TRAINED else QUEUES
     queue_name = st.selectbox(
-        "Queue", QUEUES, key="queue", bind="query-params", label_visibility="collapsed", width=230
+        "Queue", queues, key="queue", bind="query-params", label_visibility="collapsed", width=230
     )
     filter_slot = st.popover("Filters", icon=":material/filter_list:")
-    blind = st.toggle(
+    blind = queue_name == TO_LABEL or st.toggle(
         "Blind",
         key="blind",
         bind="query-params",
@@ -60,7 +62,7 @@ with filter_slot:
         None
         if blind
         else st.selectbox(
-            title, run.record.classes, None, study.class_name, key=key, bind="query-params", placeholder="Any"
+            title, worklist.classes.tolist(), None, worklist.name, key=key, bind="query-params", placeholder="Any"
         )
         for title, key in (("Label", "label"), ("Suggested class", "suggested"))
     )
@@ -82,7 +84,7 @@ with undo_slot:
         "Undo", reviewer, reviewer.undo, "Z", "Undone.", disabled=not (decided.live["reviewer"] == name).any()
     )
 notes = [
-    f"{wording.counted(len(queue), 'case')}, the most doubtful first",
+    wording.counted(len(queue), "case") + (" to label" if queue_name == TO_LABEL else ", the most doubtful first"),
     "" if blind else summary.line(tally(worklist, decided)),
     "your decision here settles the disagreement" if adjudicating else "",
 ]
@@ -97,6 +99,9 @@ if view == "One by one" and st.session_state.pinned[1]:
     case.show(reviewer, st.session_state.pinned[1], decided)
 elif len(queue):
     grid.show(reviewer, queue)
+elif queue_name == TO_LABEL:
+    st.success("You have been through all the images that were chosen.", icon=":material/task_alt:")
+    go("Adapt the model", "new_clinic", step="Adapt")
 elif queue_name == "Hard cases" and not run.scores.trusted.any():
     st.info("A hard case is a proven label that the model disagrees with. Mark proven labels on Data, and train again.")
 else:

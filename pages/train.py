@@ -5,8 +5,10 @@ from typing import Any
 import streamlit as st
 
 from sepl_core import wording
+from sepl_core.data import ham10000
 from sepl_core.data.scan import check_inside
-from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS, Settings
+from sepl_core.review import classes
+from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, STEPS, Settings
 from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.text import guarded, heading, plain
 from sepl_core.workspace import files, runs
@@ -18,7 +20,8 @@ TESTS = {
 }
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
-    "best": "Two larger networks. A little more accurate, and about five times slower.",
+    "tuned": f"Also tunes a network to your images. More accurate, far slower, and needs {FEWEST_TO_TUNE:,} images.",
+    "best": "Adds two larger networks to that. The most accurate, and the slowest.",
     "paper": "The published method, for comparison.",
 }
 AIMS = (0.9, 0.95, 0.98, 0.99)
@@ -26,8 +29,22 @@ NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
 
 heading("Train", "Teach a model from this study's images. It allows for wrong labels, and points them out afterwards.")
 study = selection.need_study()
-if job_cards.panel("train", "demo"):
+if job_cards.panel("train", "demo", "adapt"):
     st.stop()
+
+may_be_skin = ham10000.names_its_classes(classes.labels_of(study)) or {"benign", "malignant"} == set(
+    map(str.lower, study.info.classes)
+)
+if may_be_skin and study.info.count < FEWEST_TO_TUNE and not study.info.synthetic:
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            "**Are these dermoscopy images?** A study this small does far better if it starts from the starter model. "
+            "The result is for non-commercial use.",
+            width="stretch",
+        )
+        if st.button("Start from the starter"):
+            name = f"From the starter, {study.info.name[:60]}"
+            job_cards.launch("adapt", f"Training {name}", {"study": study.id, "model": None, "name": name})
 
 chosen: dict[str, Any] = {}
 left, right = st.columns(2, border=True)
@@ -37,6 +54,14 @@ with left:
     chosen["each_domain"] = test == "Check every domain in turn"
     if test == "Hold out one domain":
         chosen["hold_out"] = st.selectbox("Domain to hold out", study.domains)
+    if study.patient_columns:
+        chosen["context"] = st.pills(
+            "Patient details to use as well",
+            list(study.patient_columns),
+            selection_mode="multi",
+            format_func=str.title,
+            help="Each is kept only if it helps on images that were left out. Diagnose then asks for it.",
+        )
 with right:
     chosen["preset"] = st.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))
     if study.info.serious:

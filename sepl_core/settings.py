@@ -9,7 +9,17 @@ SMALL_VIT = "vit_small_patch14_dinov2.lvd142m"
 BASE_VIT = "vit_base_patch14_dinov2.lvd142m"
 CONVNEXT = "convnext_tiny.in12k_ft_in1k"
 RESNET = "resnet50.a1_in1k"
-PRESETS = {"standard": (SMALL_VIT,), "best": (BASE_VIT, CONVNEXT), "paper": (RESNET,)}
+PRESETS = {"standard": (SMALL_VIT,), "tuned": (SMALL_VIT,), "best": (BASE_VIT, CONVNEXT), "paper": (RESNET,)}
+"""Each preset's frozen networks."""
+TUNING_PRESETS = ("tuned", "best")
+TUNED_VOTER = "Tuned network"
+FEWEST_TO_TUNE = 1000
+"""Images. With fewer, too few can be set aside to weigh a tuned network."""
+TUNING_PASSES = 6
+MOST_TUNING_VIEWS = 120_000
+WORST_MISSES = 2
+"""Even an unlucky study must not miss more than this many times the serious cases that its aim allows."""
+CONTEXT = ("age", "sex", "site")
 AGGREGATORS = {"soft": "Soft Dawid-Skene", "hard": "Hard Dawid-Skene", "average": "Average"}
 LEARNERS = {
     "erm": "ERM",
@@ -48,6 +58,8 @@ class Settings:
     checkpoint: str | None = None
     sensitivity: float = 0.95
     """The share of serious cases that the attention flag aims to catch."""
+    context: tuple[str, ...] = ()
+    """Which of the patient's details may be inputs. Each is used only if it helps."""
 
     # The paper preset. gamma also sets the share of images that any preset calls ambiguous.
     gamma: float = 0.25
@@ -66,6 +78,9 @@ class Settings:
     weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "context", tuple(self.context))  # JSON and the command line give a list
+        if unknown := set(self.context) - set(CONTEXT):
+            raise SeplError(f'The context is any of {", ".join(CONTEXT)}, not "{unknown.pop()}".')
         choices: dict[str, Collection[str]] = {
             "preset": PRESETS,
             "aggregator": AGGREGATORS,
@@ -90,6 +105,11 @@ class Settings:
         return tuple(dict.fromkeys((self.backbone or first, *others)))
 
     @property
+    def tunes(self) -> bool:
+        """Whether a tuned network joins the frozen ones. It does not where the first is already trained."""
+        return self.preset in TUNING_PRESETS and not (self.learner or self.checkpoint)
+
+    @property
     def experiment(self) -> str:
         """Names the flipped labels, so that decisions about them never reach the real ones."""
         return f"flip {self.flip:g}, seed {self.seed}" if self.flip else ""
@@ -98,3 +118,8 @@ class Settings:
     def method_name(self) -> str:
         network = LEARNERS[self.learner] if self.learner else "own network" if self.checkpoint else None
         return f"{self.preset} on {network}" if network else self.preset
+
+
+def tuning_views(images: int) -> int:
+    """How many views of its images a tuned network learns from."""
+    return min(TUNING_PASSES * images, MOST_TUNING_VIEWS)

@@ -4,6 +4,7 @@ from sepl_core.scoring.rates import Estimate, Rate
 
 NOT_A_DEVICE = "SEPL is a research tool, not a medical device. Its answer does not replace a clinician's judgement."
 UNFAMILIAR = "Unlike the images that the model learnt from."
+OTHER_CAMERA = "Its look differs from the training images', as another camera's does. Expect more mistakes."
 NO_GROUPS = (
     "The study does not say which images show the same lesion or patient. If any were photographed more than once, "
     "the results will look better than they are. Import it again with a column for the lesion or patient."
@@ -65,5 +66,5 @@ def duration(seconds: float) -> str:
     return counted(round(seconds / 60), "minute") if seconds < 5400 else counted(round(seconds / 3600), "hour")
 
 
-def listed(names: list[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} or {names[-1]}"
+def listed(names: list[str], last: str = "or") -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} {last} {names[-1]}"

@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,9 @@ from sepl_core.importing import derived
 from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress
 from sepl_core.settings import Settings
-from sepl_core.workspace import files, jobs, runs
+from sepl_core.workspace import files, jobs, runs, studies
 from sepl_core.workspace.jobs import Job
+from sepl_core.workspace.runs import Run
 
 
 def _import(job: Job, progress: Progress) -> str:
@@ -39,8 +42,8 @@ def _train(job: Job, progress: Progress) -> str:
     from sepl_core.training.run import train  # loads torch, which an import never needs
 
     request = job.request
-    if finished := next((run for run in runs.all_runs() if run.record.job == job.id), None):
-        return finished.id  # stopped between saving the run and saying so
+    if finished := _finished(job):
+        return finished.id
     name = runs.unused_name(request["name"])
     return train(
         request["study"], name, Settings(**request["settings"]), progress, request.get("parent", ""), job.id
@@ -53,7 +56,38 @@ def _demo(job: Job, progress: Progress) -> str:
     return _train(job, progress)
 
 
-TASKS = {"import": _import, "download": _download, "train": _train, "demo": _demo}
+def _look(job: Job, progress: Progress) -> str:
+    from sepl_core.clinic.evaluate import evaluate  # loads torch
+
+    if "paths" in job.request:
+        study = studies.find(_import(job, progress))
+        job.request = {"study": study.id, "model": job.request["model"], "name": ""}
+        job.save()  # so that resuming does not import again
+    return _visit(job, partial(evaluate, must_score=False), "at", progress)
+
+
+def _adapt(job: Job, progress: Progress) -> str:
+    from sepl_core.clinic.adapt import adapt  # loads torch
+
+    return _visit(job, adapt, "adapted to", progress)
+
+
+def _visit(job: Job, work: Callable[..., Run], relation: str, progress: Progress) -> str:
+    if finished := _finished(job):
+        return finished.id
+    study = studies.find(job.request["study"])
+    source = runs.find(job.request["model"]) if job.request["model"] else None
+    model = source.record.name if source else "Starter model"
+    name = runs.unused_name(job.request["name"] or f"{model[:40]} {relation} {study.info.name[:40]}")
+    return work(study, source, name, progress, job.id).id
+
+
+def _finished(job: Job) -> Run | None:
+    """A job may have been stopped between saving its run and saying so."""
+    return next((run for run in runs.all_runs() if run.record.job == job.id), None)
+
+
+TASKS = {"look": _look, "adapt": _adapt, "import": _import, "download": _download, "train": _train, "demo": _demo}
 
 
 def main(job_id: str) -> None:

@@ -88,3 +88,20 @@ def edited(demo_table, tmp_path, change):
         tmp_path / "t.csv", index=False
     )
     return import_study(tmp_path / "t.csv", "edited", serious=SERIOUS)
+
+
+@pytest.fixture(scope="session")
+def clinic_table(tmp_path_factory):
+    """Fresh drawings, through a camera with a blue cast. `drawn_as` is each one's true class."""
+    folder = tmp_path_factory.mktemp("clinic")
+    table = pd.read_csv(write_demo(folder, per_site=30, seed=7), dtype=str)
+    for name in table["image"]:
+        pixels = np.asarray(Image.open(folder / name)) * [0.8, 0.95, 1.15]
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name)
+    next(folder.glob("*.csv")).unlink()
+    return table.assign(image=[str(folder / name) for name in table["image"]], label=table["drawn_as"])
+
+
+def clinic_from(table, tmp_path, name="clinic", **options):
+    table.drop(columns=["domain", "drawn_as"]).to_csv(tmp_path / "clinic.csv", index=False)
+    return import_study(tmp_path / "clinic.csv", name, **options)

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 from urllib.parse import urlparse
 
 import pandas as pd
@@ -11,6 +12,8 @@ from benchmarks.faults import finished
 from benchmarks.harness import HANG_MS, new_page, server, settle
 from sepl_core import Settings, train
 from sepl_core.diagnose import models
+from sepl_core.reporting import decision
+from sepl_core.review import state
 from sepl_core.workspace import decisions, jobs, runs, studies
 from sepl_core.workspace import files as workspace
 from tests.conftest import TINY
@@ -268,3 +271,66 @@ def test_uploading_a_study_and_names_that_look_like_markup(browser, study, demo_
             main = page.get_by_test_id("stMain")
             assert all(name in main.inner_text().replace("\u2060", "") for name in expected)
             expect(main.locator("img[src$='x.png'], a[href*='example'], .katex")).to_have_count(0)
+
+
+def test_a_new_clinic_in_four_steps(browser, run, clinic_table, tmp_path):
+    truth = {Path(path).stem: label for path, label in zip(clinic_table["image"], clinic_table["label"], strict=True)}
+    with server() as (url, _):
+        page = new_page(browser, f"{url}/new_clinic?model={run.id}&reviewer=A")
+        sees(page, "in four steps")
+        click(page, "Look at the images", "Give the clinic a name")
+        page.get_by_role("textbox", name="Name of the clinic").fill("Harbour clinic")
+        upload(page, shutil.make_archive(str(tmp_path / "images"), "zip", Path(clinic_table["image"][0]).parent))
+        sees(page, "images.zip")
+        click(page, "Look at the images", "Only labels can show")
+        sees(page, "bluer")
+
+        click(page, "Next: label some images", "How many images can you label?")
+        page.get_by_role("spinbutton").fill("80")
+        page.keyboard.press("Enter")
+        settle(page)
+        click(page, "Choose the images", "0 of the 80 chosen")
+        click(page, "Label in Review", "Your name")
+        page.get_by_role("textbox", name="Your name").fill("Reader A")
+        click(page, "Start reviewing", "80 cases to label")
+        for left in (79, 78):
+            assert "suggest" not in page.get_by_test_id("stMain").inner_text()
+            page.keyboard.press(str(1 + run.record.known.index(truth[shown_image(page)])))
+            sees(page, f"{left} cases to label")
+
+        visit(page, "New clinic", "2 of the 80 chosen")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download the sheet").click()
+        filled = pd.read_excel(download.value.path())
+        filled.assign(label=filled["image_id"].map(truth)).to_excel(tmp_path / "filled.xlsx", index=False)
+        upload(page, tmp_path / "filled.xlsx")
+        click(page, "Save 78 labels", "80 of the 80 chosen")
+
+        click(page, "Next: adapt the model", "40 are the test sample")
+        click(page, "Adapt the model", "Tested on 40 images")
+        record = runs.all_runs()[0].record
+        sees(page, decision.decide(record).headline)
+        labels = state.read(studies.find("Harbour clinic")).live
+        assert record.taught == 40 and (labels["to_label"] == labels["image_id"].map(truth)).all()
+        page.get_by_role("button", name="Report").first.click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="The report, as a web page").click()
+        assert "Before and after adapting" in download.value.path().read_text("utf-8")
+        page.keyboard.press("Escape")
+        click(page, "All results", "Balanced accuracy")
+        visit(page, "Inspect", "Voters without a map")
+
+
+def test_a_case_is_saved_only_on_request_and_followed_up(browser, run, study, home):
+    with server() as (url, _):
+        page = new_page(browser, f"{url}/diagnose?model={run.id}")
+        upload(page, [{"name": "photo.jpg", "mimeType": "image/jpeg", "buffer": study.read(0)}])
+        click(page, "Save this case", "Your own impression")
+        choose(page, "Your own impression", run.record.known[0])
+        assert len(studies.all_studies()) == 1
+        page.get_by_role("button", name="Save", exact=True).click()
+        sees(page, "Saved in")
+        sees(page, "Plausible diagnoses")
+        click(page, "Saved cases", "Waiting for a result: 1")
+        choose(page, "Biopsy result", run.record.known[0])
+        click(page, "Enter", "you had 1 right")

@@ -96,8 +96,9 @@ def hiding_drops(diagnoser, datas):
             hot = heat > np.quantile(heat, 0.8)
             masks = [np.zeros_like(hot), hot, np.roll(hot, rng.integers(56, 168, 2), (0, 1))]
             covered = [np.where(mask[..., None], pixels.mean((0, 1)).astype(np.uint8), pixels) for mask in masks]
-            features = np.stack(list(diagnoser.encoders[0].run(lambda image=image: image for image in covered)))
-            logits = diagnoser.model.panel.layer_logits(member, split(features, diagnoser.model.layers)[member])
+            runs_of = (encoder.run(lambda image=image: image for image in covered) for encoder in diagnoser.encoders)
+            layers = split(np.hstack([np.stack(list(vectors)) for vectors in runs_of]), diagnoser.model.layers)
+            logits = diagnoser.model.panel.layer_logits(member, layers[diagnoser.model.panel.voters[member][1][0]])
             score = (logits[:, target] - logits.mean(1)).numpy()
             drops.append(score[0] - score[1:])
     return np.mean(drops, axis=0)
@@ -137,8 +138,8 @@ def test_the_starter_model_on_real_images(real):
 def test_the_starter_model_is_small_and_turns_strangers_away(tmp_path):
     picture(0).save(tmp_path / "x.png")
     table = predict(tmp_path / "x.png")
-    assert table["status"][0] == "unfamiliar" and len(table.filter(like="p_").columns) == 7
-    assert files.packaged(*models.STARTER).stat().st_size < 10_000_000
+    assert table["status"][0] == "unfamiliar" and len(table.filter(like="p_").columns) == 8
+    assert files.packaged(*models.STARTER).stat().st_size < 30_000_000
 
 
 def test_eight_at_once_each_get_their_own_answer_and_maps(diagnoser, study):

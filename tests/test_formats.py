@@ -125,4 +125,4 @@ def test_exporting_a_format_1_model_takes_its_images_out(home):
 
 
 def test_the_starter_holds_no_images():
-    assert not models.load(None).panel.holds_images
+    assert not models.load(None).panel.frozen.holds_images

@@ -1,13 +1,14 @@
 """The command line's grammar."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 import sepl_core
-from sepl_core.settings import AGGREGATORS, LEARNERS, PRESETS, STEPS
+from sepl_core.settings import AGGREGATORS, CONTEXT, LEARNERS, PRESETS, STEPS
 
-PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise", "small")
+PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise", "small", "onboard")
 
 
 class Parser(argparse.ArgumentParser):
@@ -76,6 +77,11 @@ def parser() -> Parser:
     predict.add_argument("paths", nargs="+", type=Path, metavar="PATH")
     predict.add_argument("--model", metavar="RUN", help="by default the starter model")
     predict.add_argument("--together", action="store_true", help="the images show one lesion: give one answer")
+    predict.add_argument("--age", type=float, help="of the patient whom all the images show")
+    for detail in ("sex", "site"):
+        predict.add_argument(f"--{detail}", default="")
+    _clinic_commands(command)
+    command("report", "Write a run's report for an ethics board or a journal.", "run", "FILE.docx|FILE.html")
     command("export-labels", "Write a study's corrected table, as .csv or .xlsx.", "study", "FILE")
     command("export-log", "Write a study's review log, as .csv or .xlsx.", "study", "FILE")
     command("export-model", "Write a run as one file.", "run", "FILE.sepl")
@@ -93,13 +99,38 @@ def parser() -> Parser:
             change.add_argument("new_name")
         else:
             change.add_argument("--with-decisions", action="store_true", help="even if the study has review decisions")
-    command("build-starter", "Rebuild the starter model and its card from HAM10000.", "data", "FOLDER")
+    starter = command("build-starter", "Rebuild the starter model and its card from HAM10000.", "data", "FOLDER")
+    starter.add_argument("--milk", type=Path, metavar="FOLDER", help="MILK10k, to learn from too")
+    starter.add_argument("--overlap", type=Path, metavar="FILE", help="which of its lesions are found elsewhere")
+    starter.add_argument("--test", type=Path, metavar="PATH", help="labelled images from other clinics, for the card")
     _benchmark_options(command("benchmark", "Run a protocol and print it beside the published figures."))
     return top
 
 
+def _clinic_commands(command: Callable[..., Parser]) -> None:
+    evaluate = command("evaluate", "Score a model, unchanged, on a labelled study.", "study")
+    to_label = command("to-label", "Pick the images to label at a new clinic.", "study", "FILE.csv")
+    to_label.add_argument(
+        "--count", type=int, required=True, metavar="N", help="half test the model, and half teach it"
+    )
+    label = command("label", "Save the labels of a filled sheet in a study's review log.", "study")
+    label.add_argument("sheet", type=Path, metavar="SHEET", help="with the columns image_id and label")
+    label.add_argument("--reviewer", required=True, metavar="NAME")
+    label.add_argument("--new-class", nargs="+", default=[], metavar="CLASS", help="harmless ones that the model lacks")
+    label.add_argument("--new-serious", nargs="+", default=[], metavar="CLASS", help="serious ones that it lacks")
+    adapt = command("adapt", "Adapt a model to a study, from whichever of its images have labels.", "study")
+    for one in (evaluate, adapt):
+        one.add_argument("--name", required=True, metavar="RUN")
+    for one in (evaluate, to_label, label, adapt):
+        one.add_argument("--model", metavar="RUN", help="by default the starter model")
+        one.add_argument(
+            "--map", nargs="+", action="extend", default=[], metavar="OURS=ITS", help="match a class to the model's"
+        )
+
+
 def _method_options(command: Parser) -> None:
     command.add_argument("--backbone", metavar="NAME", help="a timm name")
+    command.add_argument("--context", nargs="+", choices=CONTEXT, help="patient details to use, where they help")
     paper = command.add_argument_group("the paper preset")
     paper.add_argument("--gamma", type=float, help="share of images treated as unlabelled")
     paper.add_argument("--rounds", type=int)
@@ -117,13 +148,17 @@ def _method_options(command: Parser) -> None:
 
 def _benchmark_options(command: Parser) -> None:
     command.add_argument("protocol", choices=PROTOCOLS)
-    command.add_argument("--data", type=Path, nargs="+", required=True, metavar="PATH", help="several for small")
+    command.add_argument(
+        "--data", type=Path, nargs="+", required=True, metavar="PATH", help="several for small and onboard"
+    )
     command.add_argument("--json", type=Path, metavar="FILE")
     command.add_argument("--suite", choices=["main", "ablation", "sensitivity", "review"], default="main")
     command.add_argument("--preset", dest="presets", nargs="+", choices=PRESETS)
     command.add_argument("--learner", dest="learners", nargs="+", choices=["none", "all", *LEARNERS], default=["none"])
     command.add_argument("--seeds", type=int, metavar="N", help="how many (default: 3, and 10 draws for small)")
-    command.add_argument("--sizes", nargs="+", type=int, metavar="N", help="for small: images in a study")
+    command.add_argument(
+        "--sizes", nargs="+", type=int, metavar="N", help="for small: images in a study; for onboard: labels"
+    )
     command.add_argument("--flip", dest="flips", nargs="+", type=float, default=[], metavar="SHARE")
     command.add_argument("--look-alike", action="store_true", help="flip between mel and nv, and bkl and mel")
     command.add_argument("--search", type=int, default=1, metavar="N", help="settings to try for each fine-tune")

@@ -9,16 +9,18 @@ from sepl_core import wording
 from sepl_core.cli.terminal import Bars, check_out, say, write
 from sepl_core.data import download
 from sepl_core.data.columns import Roles
+from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.study import import_study
-from sepl_core.reporting import tables, verdict
+from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
-from sepl_core.review import export, suspects
-from sepl_core.settings import Settings
+from sepl_core.review import classes, export, sheet, suspects
+from sepl_core.settings import CONTEXT, Settings
 from sepl_core.wording import counted
-from sepl_core.workspace import decisions, files, runs, studies
-from sepl_core.workspace.records import Record
+from sepl_core.workspace import clinic_plan, decisions, files, records, runs, studies
+from sepl_core.workspace.records import EVALUATION, Record
+from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
 SHOWN_PROBLEMS = 20
@@ -96,9 +98,56 @@ def predict_command(options: Namespace) -> None:
 
     if options.model:
         _warn_if_outdated(runs.find(options.model).record)
-    table = predict(options.paths, options.model, options.together, Bars())
+    details = {name: getattr(options, name) for name in CONTEXT}
+    table = predict(options.paths, options.model, options.together, Bars(), **details)
     say(", ".join(f"{count:,} {status}" for status, count in table["status"].value_counts().items()))
     write(options.out, table)
+
+
+def evaluate_command(options: Namespace) -> None:
+    study, source = _clinic(options)
+    from sepl_core.clinic.evaluate import evaluate
+
+    _report(evaluate(study, source, options.name, Bars()).record)
+
+
+def to_label_command(options: Namespace) -> None:
+    check_out(options.out)
+    study, source = _clinic(options)
+    from sepl_core.clinic.choose import to_label
+    from sepl_core.clinic.visit import Visit
+
+    table = to_label(Visit(study, source, Bars()), options.count)
+    say(", ".join(f"{count:,} to {purpose}" for purpose, count in table["purpose"].value_counts().items()))
+    write(options.out, table)
+
+
+def label_command(options: Namespace) -> None:
+    study, source = _clinic(options)
+    model = _record_of(source)
+    for name in [*options.new_class, *options.new_serious]:
+        if name not in clinic_plan.read(study).added:
+            sheet.add_class(study, name, name in options.new_serious, classes.accepted(study, model))
+    filled = Source(str(options.sheet), name=options.sheet.name)
+    labels = sheet.read_labels(study, filled, classes.accepted(study, model))
+    say(f"Saved {counted(sheet.save_labels(study, labels, options.reviewer), 'new label')}.")
+
+
+def adapt_command(options: Namespace) -> None:
+    study, source = _clinic(options)
+    from sepl_core.clinic.adapt import adapt
+
+    record = adapt(study, source, options.name, Bars()).record
+    _report(record)
+    say(f"{decision.gain(record, record.results[0])} {' '.join(decision.decide(record)[1:])}".strip())
+
+
+def report_command(options: Namespace) -> None:
+    check_out(options.out)
+    run = runs.find(options.run)
+    from sepl_core.reporting.report.build import report
+
+    write(options.out, report(run, options.out.suffix))
 
 
 def export_labels_command(options: Namespace) -> None:
@@ -134,12 +183,7 @@ def list_command(options: Namespace) -> None:
         )
     for run in runs.all_runs():
         size = wording.size(files.size_on_disk(run.folder))
-        about = [
-            run.settings.method_name,
-            run.settings.experiment,
-            size,
-            "should be trained again" * run.record.outdated,
-        ]
+        about = [run.record.method, run.settings.experiment, size, "should be trained again" * run.record.outdated]
         say(f"run    {run.record.name}: {', '.join(filter(None, about))}")
 
 
@@ -161,16 +205,38 @@ def delete_command(options: Namespace) -> None:
 
 
 def build_starter_command(options: Namespace) -> None:
-    from sepl_core.diagnose import starter
+    from sepl_core.starter import build
 
     check_out(options.out / "starter.sepl")
-    _report(starter.build(Path(options.data), options.out, Bars()))
+    paths = build.Paths(Path(options.data), options.milk, options.overlap, options.test)
+    _report(build.build(paths, options.out, Bars()))
 
 
 def benchmark_command(options: Namespace) -> None:
     from sepl_core.cli import benchmark
 
     benchmark.run(options, _settings(options))
+
+
+def _clinic(options: Namespace) -> tuple[Study, Run | None]:
+    """The study and the model's run, with any --map kept for later commands."""
+    study = studies.find(options.study)
+    source = runs.find(options.model) if options.model else None
+    if source and source.record.kind == EVALUATION:
+        raise SeplError(f'"{source.record.name}" is a test of "{source.record.source_name}". Name that model.')
+    if unclear := [pair for pair in options.map if "=" not in pair]:
+        raise SeplError(f'Write --map as OURS=ITS, such as nevus=nv, not "{unclear[0]}".')
+    if options.map:
+        classes.choose(study, _record_of(source), dict(pair.rsplit("=", 1) for pair in options.map))
+    return study, source
+
+
+def _record_of(source: Run | None) -> Record:
+    if source:
+        return source.record
+    from sepl_core.diagnose import models
+
+    return records.from_json(models.load(None).card)
 
 
 def _settings(options: Namespace) -> Settings:
@@ -200,7 +266,7 @@ def _describe(study: Study) -> None:
 
 
 def _report(record: Record) -> None:
-    say(f"{record.name}: trained in {record.seconds:.0f} s on {record.device}.")
+    say(f"{record.name}: made in {record.seconds:.0f} s on {record.device}.")
     if flip := record.settings.flip:
         say(f"An experiment: {flip:.0%} of training labels were flipped.")
     for statement in verdict.verdict(record, next(iter(record.results), None)):

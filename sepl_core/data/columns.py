@@ -132,4 +132,9 @@ def plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
 
 
+def spelling(label: str) -> str:
+    """The same for two ways to write one class. A final sign is kept, as in HER2+ and HER2-."""
+    return plain(label) + "".join(sign for sign in label.rstrip()[-1:] if sign in "+-")
+
+
 _ALL_NAMES = frozenset(" ".join(NAMES.values()).split())

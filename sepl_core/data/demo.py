@@ -18,9 +18,9 @@ PIGMENT = ((138, 92, 62), (92, 60, 50), (168, 126, 88), (168, 70, 84))
 WRONG_SHARE = 0.12
 
 
-def write_demo(folder: Path, per_site: int = 80) -> Path:
+def write_demo(folder: Path, per_site: int = 80, seed: int = 0) -> Path:
     """Draw the images into `folder` and return their table. `drawn_as` holds the true class."""
-    rng = rng_for("demo")
+    rng = rng_for("demo", seed) if seed else rng_for("demo")
     folder.mkdir(parents=True, exist_ok=True)
     rows: list[list[object]] = []
     for site in SKIN:

@@ -1,8 +1,10 @@
-"""What is particular to HAM10000: its class names and the ISIC archive's words for them."""
+"""What is particular to HAM10000: its class names, with ISIC 2019's scc, and the ISIC archive's words for them."""
 
 from collections.abc import Collection
 
 import pandas as pd
+
+from sepl_core.data import columns
 
 NAMES = {
     "akiec": "Actinic keratosis or Bowen's disease",
@@ -11,9 +13,18 @@ NAMES = {
     "df": "Dermatofibroma",
     "mel": "Melanoma",
     "nv": "Melanocytic nevus",
+    "scc": "Squamous cell carcinoma",
     "vasc": "Vascular lesion",
 }
-SERIOUS = ("akiec", "bcc", "mel")
+SERIOUS = ("akiec", "bcc", "mel", "scc")
+SYNONYMS = {
+    "nv": ("nevus", "naevus", "nevi", "naevi", "melanocytic naevus", "mole"),
+    "akiec": ("actinic keratosis", "ak", "Bowen's disease"),
+    "bkl": ("seborrheic keratosis", "seborrhoeic keratosis", "solar lentigo", "pigmented benign keratosis"),
+    "mel": ("malignant melanoma",),
+    "scc": ("sccka",),
+}
+"""Other names that surely mean one of the classes."""
 ARCHIVE_WORDS = {
     "vascular": "vasc",
     "angioma": "vasc",
@@ -29,6 +40,12 @@ ARCHIVE_WORDS = {
 
 def uses_its_codes(classes: Collection[str]) -> bool:
     return len({name.lower() for name in classes} & NAMES.keys()) >= 2
+
+
+def names_its_classes(classes: Collection[str]) -> bool:
+    """Whether any of the classes is one of these, by its code or by any of its names."""
+    words = [*NAMES, *NAMES.values(), *(word for words in SYNONYMS.values() for word in words)]
+    return bool(set(map(columns.spelling, classes)) & set(map(columns.spelling, words)))
 
 
 def standard_labels(labels: pd.Series, table: pd.DataFrame) -> pd.Series:

@@ -55,6 +55,12 @@ def link(count: int, shared: Sequence[pd.Series], pairs: Sequence[tuple[int, int
     return csgraph.connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(count, count)), directed=False)[1]
 
 
+def at_first_image(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each image, the value that its group's first image has."""
+    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
+    return values[firsts][codes]
+
+
 def hold_out(domains: np.ndarray, groups: np.ndarray, domain: str) -> tuple[np.ndarray, np.ndarray]:
     """Masks (train, test). Images that share a group with the test domain, or may belong to it, are in neither."""
     test = domains == domain

@@ -11,7 +11,9 @@ from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.reporting.pages import render
 
 
-def page(diagnoser: Diagnoser, answer: Answer, image: Image.Image, heat_map: Image.Image | None) -> bytes:
+def page(
+    diagnoser: Diagnoser, answer: Answer, image: Image.Image, heat_map: Image.Image | None, details: str = ""
+) -> bytes:
     """The pictures are drawn afresh from decoded pixels, so none of the file's metadata comes along."""
     shown = [
         ("The image", image),
@@ -25,6 +27,7 @@ def page(diagnoser: Diagnoser, answer: Answer, image: Image.Image, heat_map: Ima
         diagnoser=diagnoser,
         answer=answer,
         pictures=pictures,
+        details=details,
         today=date.today(),
         sentences=sentences,
     )

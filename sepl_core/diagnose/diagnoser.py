@@ -2,22 +2,24 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sepl_core.data.decode import network_input
+from sepl_core.data.patients import Patient
 from sepl_core.diagnose import inputs, models
 from sepl_core.diagnose.inputs import Item
 from sepl_core.errors import SeplError
-from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import SIDE
-from sepl_core.method.model import Backbone, Model
+from sepl_core.method.context import with_context
+from sepl_core.method.model import Model
 from sepl_core.progress import Progress, silent
-from sepl_core.wording import UNFAMILIAR
+from sepl_core.training.extraction import encoders_of
+from sepl_core.wording import OTHER_CAMERA, UNFAMILIAR
 from sepl_core.workspace import records, runs
 from sepl_core.workspace.runs import Run
 
@@ -39,6 +41,10 @@ class Answer:
     attention: bool = False
     flagged_alone: list[str] = field(default_factory=list)
     """For several photos of one lesion: those that need attention though their mean does not."""
+    other_camera: bool = False
+    """The right kind of image, with a look that the training images lack."""
+    from_image: "Answer | None" = None
+    """Where the patient's details went into this answer, the one without them."""
 
     @property
     def urgency(self) -> tuple[int, float]:
@@ -51,7 +57,7 @@ class Diagnoser:
         self.model = model
         self.record = records.from_json(model.card)
         self.names = [self.record.class_name(label) for label in model.classes]
-        self.encoders = [_encoder(backbone, progress) for backbone in model.backbones]
+        self.encoders = encoders_of(model, progress)
 
     def features(self, items: Sequence[Item], problems: dict[int, str]) -> Iterator[np.ndarray]:
         """One vector for each item. Those that cannot be read get a blank one, and an entry in `problems`."""
@@ -75,13 +81,13 @@ class Diagnoser:
             for vector in itertools.islice(vectors, CHUNK):
                 chunk.append(vector)
                 progress("Looking at the images", len(answers) + len(chunk), len(items))
-            for probabilities, votes, familiar in zip(*self.model(np.stack(chunk)), strict=True):
+            for probabilities, votes, familiar, usual in zip(*self.model(np.stack(chunk)), strict=True):
                 name = items[len(answers)].name
                 problem = problems.get(len(answers))
                 answers.append(
                     Answer(name, "unreadable", problem)
                     if problem
-                    else self._judge(name, probabilities, votes, familiar)
+                    else self._judge(name, probabilities, votes, familiar, usual)
                 )
         return answers
 
@@ -92,11 +98,38 @@ class Diagnoser:
             return answers[0]
         probabilities = np.mean([a.probabilities for a in usable], axis=0)
         votes = np.mean([a.votes for a in usable], axis=0)
-        answer = self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok")
+        usual = not any(a.other_camera for a in usable)
+        answer = self._judge(", ".join(a.name for a in usable), probabilities, votes, usable[0].status == "ok", usual)
         if not answer.attention:
             answer.flagged_alone = [a.name for a in usable if a.attention]
             answer.attention = bool(answer.flagged_alone)
         return answer
+
+    def check(self, patient: Patient) -> None:
+        """A detail that would be passed over in silence is an error."""
+        row = patient.row()
+        effects = {effect.name: effect for effect in self.model.context}
+        for name, value in patient._asdict().items():
+            if value in (None, ""):
+                continue
+            if name not in effects:
+                raise SeplError(
+                    f"This model does not use the patient's {name}. It uses: {', '.join(effects) or 'none'}."
+                )
+            if not effects[name].design(row).any():
+                raise SeplError(f'The {name} is one of {", ".join(effects[name].levels)}, not "{value}".')
+
+    def knowing(self, answer: Answer, patient: Patient) -> Answer:
+        """With those of the patient's details that the model takes. They can raise the flag, but never lower it."""
+        if answer.status != "ok" or patient == Patient():
+            return answer
+        row = patient.row()
+        if not any(effect.design(row).any() for effect in self.model.context):
+            return answer
+        probabilities = with_context(answer.probabilities[None], self.model.context, row)[0]
+        informed = self._judge(answer.name, probabilities, answer.votes, True, not answer.other_camera)
+        attention = informed.attention or answer.attention
+        return replace(informed, attention=attention, flagged_alone=answer.flagged_alone, from_image=answer)
 
     def table(self, answers: Sequence[Answer]) -> pd.DataFrame:
         classes = self.model.classes
@@ -108,7 +141,7 @@ class Diagnoser:
                 ";".join(classes[index] for index in answer.plausible),
                 *(answer.probabilities.tolist() or [np.nan] * len(classes)),
                 answer.attention if answer.status == "ok" and self.model.rule.serious.any() else "",
-                answer.problem,
+                OTHER_CAMERA if answer.other_camera else answer.problem,
             ]
             for answer in answers
         ]
@@ -125,12 +158,13 @@ class Diagnoser:
             ],
         )
 
-    def _judge(self, name: str, probabilities: np.ndarray, votes: np.ndarray, familiar: bool) -> Answer:
+    def _judge(self, name: str, probabilities: np.ndarray, votes: np.ndarray, familiar: bool, usual: bool) -> Answer:
         if not familiar:
             return Answer(name, "unfamiliar", UNFAMILIAR, probabilities, votes)
         named, plausible, concern, attention = (part[0] for part in self.model.rule(probabilities[None]))
         likeliest = [int(index) for index in np.argsort(-probabilities) if plausible[index]]
-        return Answer(name, "ok", "", probabilities, votes, int(named), likeliest, float(concern), bool(attention))
+        answer = Answer(name, "ok", "", probabilities, votes, int(named), likeliest, float(concern), bool(attention))
+        return replace(answer, other_camera=not usual)
 
 
 def predict(
@@ -138,28 +172,20 @@ def predict(
     model: Run | str | None = None,
     together: bool = False,
     progress: Progress = silent,
+    *,
+    age: float | None = None,
+    sex: str = "",
+    site: str = "",
 ) -> pd.DataFrame:
-    """One row for each image in the files, folders and zips. Without `model`, the starter model answers."""
+    """One row for each image in the files, folders and zips. Without `model`, the starter model answers.
+
+    The age, sex and site are taken to hold for every one of the images.
+    """
     run = runs.find(model) if isinstance(model, str) else model
     items = inputs.from_paths([Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths])
     diagnoser = Diagnoser(models.load(run), progress)
+    patient = Patient(age, sex, site)
+    diagnoser.check(patient)
     answers = diagnoser.answer(items, progress)
-    return diagnoser.table([diagnoser.together(answers)] if together else answers)
-
-
-def _encoder(backbone: Backbone, progress: Progress) -> Encoder:
-    if backbone.state:
-        encoder = Encoder(backbone.name, backbone.state, not backbone.hub_digest, backbone.classes, progress)
-    else:
-        Encoder(backbone.name, progress=progress)  # any download happens here, where it can show progress
-        encoder = _shared(backbone.name)
-    if encoder.hub_digest != backbone.hub_digest:
-        raise SeplError(
-            f"The weights of {backbone.name} on this machine are not those that the model was trained with."
-        )
-    return encoder
-
-
-@lru_cache(maxsize=3)
-def _shared(name: str) -> Encoder:
-    return Encoder(name)
+    answers = [diagnoser.together(answers)] if together else answers
+    return diagnoser.table([diagnoser.knowing(answer, patient) for answer in answers])

@@ -8,6 +8,7 @@ from sepl_core.method.model import Model
 from sepl_core.method.standard.anonymise import anonymised
 from sepl_core.method.standard.kernel_panel import KernelPanel
 from sepl_core.workspace import files, model_file, records, runs
+from sepl_core.workspace.records import EVALUATION
 from sepl_core.workspace.runs import Run
 
 STARTER = ("assets", "starter.sepl")
@@ -19,17 +20,22 @@ def load(run: Run | None) -> Model:
 
 
 def export(run: Run | None) -> bytes:
-    """With the run's name as it is now, and never with an image's features."""
+    """With the run's name as it is now."""
+    return model_file.dumps(shareable(run))
+
+
+def shareable(run: Run | None) -> Model:
+    """Never with an image's features."""
     model = load(run)
     if isinstance(model.panel, KernelPanel) and model.panel.holds_images:
         model.panel = anonymised(model.panel)
-    return model_file.dumps(model)
+    return model
 
 
 def import_model(data: bytes, name: str | None = None) -> Run:
     record = records.from_json(_checked(data, None).card)
     name = runs.free_name(name) if name else files.clean_name(record.name, "run")
-    return runs.save(replace(record, name=name, study="", parent=""), data)
+    return runs.save(replace(record, name=name, study="", parent="", source="", job=""), data)
 
 
 def model_bytes(run: Run | None) -> bytes:
@@ -48,5 +54,6 @@ def _checked(data: bytes, run: Run | None) -> Model:
         sound = False
     if not sound:
         raise SeplError(model_file.DAMAGED)
-    model.card = asdict(replace(record, name=run.record.name)) if run else model.card
+    if run and run.record.kind != EVALUATION:
+        model.card = asdict(replace(record, name=run.record.name))
     return model

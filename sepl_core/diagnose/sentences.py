@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sepl_core import wording
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.reporting.verdict import where_tested
+from sepl_core.scoring.results import FOLDS
 from sepl_core.wording import chance
 from sepl_core.workspace.records import Record
 
@@ -24,6 +25,8 @@ def _cause(diagnoser: Diagnoser, answer: Answer) -> str:
     """Names the class that raises the flag, or the photo."""
     if answer.flagged_alone:
         return f"Taken alone, this was flagged: {', '.join(answer.flagged_alone)}."
+    if answer.from_image and not diagnoser.model.rule(answer.probabilities[None]).attention[0]:
+        return "The image alone raises the flag, and the patient's details never lower it."
     serious = diagnoser.model.rule.serious
     others = [diagnoser.names[index] for index in answer.plausible if serious[index] and index != answer.named]
     open_still = f"Not ruled out: {'; '.join(others)}." if others else ""
@@ -49,6 +52,28 @@ def missed(record: Record) -> str:
     )
 
 
+def other_camera(record: Record) -> str:
+    """The caution that the model has earned where it was new."""
+    opening = "This image looks unlike those that the model learnt from, as one from another camera would."
+    abroad = record.main_result
+    if not abroad or abroad.kind == FOLDS or not abroad.new_domain:
+        return f"{opening} The model has not been tested on such images, and usually does worse on them."
+    home = next((result for result in record.results if result.kind == FOLDS and result.can_judge), None)
+    against = f", against {wording.percent(home.accuracy.plain.value)} on its own study's images" if home else ""
+    right = wording.rate(abroad.accuracy.plain)
+    return f"{opening} In tests {where_tested(abroad)}, its best match was right for {right}{against}."
+
+
+def context(record: Record) -> str:
+    """What the patient's details were worth in this model's hardest test."""
+    without = record.main_result
+    informed = next((result for result in record.context_results if result.can_judge), None)
+    if not without or not informed:
+        return ""
+    before, after = (wording.percent(result.accuracy.balanced.value) for result in (without, informed))
+    return f"In tests {where_tested(informed)}, balanced accuracy was {after} with such details and {before} without."
+
+
 def coverage(record: Record) -> str:
     if not (result := record.main_result):
         return "It was tested on too few images to say how often the true diagnosis is among the plausible ones."
@@ -68,7 +93,9 @@ def summary(diagnoser: Diagnoser, answers: Sequence[Answer]) -> str:
         "unreadable": sum(answer.status == "unreadable" for answer in answers),
     }
     parts = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return f"{wording.counted(len(answers), 'file')}: {parts}."
+    foreign = sum(answer.other_camera for answer in answers)
+    caution = f" Of those answered, {foreign:,} may come from a camera that is new to the model." if foreign else ""
+    return f"{wording.counted(len(answers), 'file')}: {parts}.{caution}"
 
 
 def brief(diagnoser: Diagnoser, answer: Answer) -> dict[str, str]:
@@ -83,7 +110,7 @@ def brief(diagnoser: Diagnoser, answer: Answer) -> dict[str, str]:
         "File": answer.name,
         "Answer": verdict[0] if verdict else "Answered",
         "Best match": diagnoser.names[answer.named],
-        "Details": plausible,
+        "Details": "Another camera? " * answer.other_camera + plausible,
     }
 
 
@@ -92,12 +119,14 @@ def best_match(diagnoser: Diagnoser, answer: Answer) -> str:
     likeliest = diagnoser.names[answer.plausible[0]]
     if answer.named == answer.plausible[0]:
         return f"Best match: {named}."
-    return f"{likeliest} is likeliest, but it is also far more common. Allowing for that, the best match is {named}."
+    return (
+        f"{likeliest} is likeliest, but it was also commoner in training. Allowing for that, the best match is {named}."
+    )
 
 
 def unfamiliar(record: Record) -> str:
     kind = record.description or f'images like those in the study "{record.study_name}"'
     return (
-        "This image is unlike those that the model learnt from, so any diagnosis would be a guess. "
-        f"The model knows {kind}. Another kind of camera, a screenshot or a very different crop can all cause this."
+        "This is another kind of image than the model learnt from, so any diagnosis would be a guess. "
+        f"The model knows {kind}. A photo taken another way, a screenshot or a very different crop can cause this."
     )

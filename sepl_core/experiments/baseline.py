@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
+from sepl_core.features.pooling import Layer
 from sepl_core.method.common.sample import folds_by_group, span
 from sepl_core.seeds import rng_for
 from sepl_core.training.trainer import Prepared
@@ -21,10 +22,15 @@ class Baseline(NamedTuple):
     """cleanlab's ranking, at whichever regularisation finds the wrong labels best. None if it is not installed."""
 
 
+def last_layer(features: np.ndarray, layers: list[Layer]) -> np.ndarray:
+    """The class token and the mean, as a user would take them."""
+    last = next(index for index, layer in enumerate(layers) if layer.depth == 1)
+    return features[:, span(layers, last)][:, : layers[last].plain].astype(np.float32)
+
+
 def run_baseline(prepared: Prepared, wrong: np.ndarray) -> Baseline:
     sample = prepared.sample
-    last = next(index for index, layer in enumerate(sample.layers) if layer.depth == 1)
-    features = sample.features[:, span(sample.layers, last)][:, : sample.layers[last].plain].astype(np.float32)
+    features = last_layer(sample.features, sample.layers)
     features = (features - features[sample.rows].mean(axis=0)) / (features[sample.rows].std(axis=0) + 1e-6)
     inputs = features[sample.rows]
     folds = folds_by_group(sample.groups, 5, rng_for("baseline"))

@@ -17,7 +17,6 @@ from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.workspace import studies
 from sepl_core.workspace.studies import Study
 
-SHELF = "benchmarks/studies"
 SERIOUS = ("malignant", "pneumonia")
 """MedMNIST marks no class as serious. A clinician would mark these."""
 LOOK_ALIKES = {"mel": ("nv", "bkl"), "nv": ("mel",), "bkl": ("mel",)}
@@ -61,10 +60,10 @@ PROTOCOLS = {
 def study_for(protocol: str, path: Path, progress: Progress, again: bool = False) -> Study:
     """Kept apart from the user's studies. `again` reads the files even if they were imported before."""
     name = studies.fingerprint(f"{path.resolve()} {protocol == 'human-noise'}".encode())
-    if not again and (study := studies.by_name(name, SHELF)):
+    if not again and (study := studies.by_name(name, studies.HIDDEN)):
         return study
     roles = Roles(label="label", domain="") if protocol == "human-noise" else None
-    return import_study(path, name, roles=roles, progress=progress, shelf=SHELF)
+    return import_study(path, name, roles=roles, progress=progress, shelf=studies.HIDDEN)
 
 
 def content_of(study: Study) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from sepl_core.scoring import results, suspicion
+from sepl_core.scoring.answers import Answers
 from sepl_core.scoring.calibration import calibration
 from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset
@@ -47,7 +48,12 @@ class Scorer:
         }
 
     def model(self, trained: Trained) -> Figures:
-        return self._label_figures(trained) | (self._test_figures(trained) if len(self.truth) else {})
+        tested = self._test_figures(answering.for_held_out(trained, self.data)) if len(self.truth) else {}
+        return self._label_figures(trained) | tested
+
+    def with_patients(self, trained: Trained) -> Figures:
+        answers = answering.for_held_out(trained, self.data)
+        return self._test_figures(answering.with_patients(trained, self.data, answers))
 
     def _label_figures(self, trained: Trained) -> Figures:
         check = trained.outcome.check
@@ -62,9 +68,8 @@ class Scorer:
             "calibration error of p_wrong": calibration(p_wrong, self.wrong).error,
         }
 
-    def _test_figures(self, trained: Trained) -> Figures:
+    def _test_figures(self, answers: Answers) -> Figures:
         """By the scorer of the Results screen. The test images count as one domain."""
-        answers = answering.for_held_out(trained, self.data)
         key = self.data.key(self.data.truth)._replace(domains=np.full(len(self.data.truth), ""))
         result = results.score(answers, key, results.HELD_OUT)
         figures: Figures = {

@@ -29,6 +29,8 @@ def main(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
     name = settings.method_name
     trained = trainer.fit(prepared, settings)
     table = {name: scorer.model(trained)}
+    if settings.context and len(prepared.split.test):
+        table[f"{name} with {', '.join(settings.context)}"] = scorer.with_patients(trained)
     if settings.preset == "paper" and len(prepared.split.test):
         table |= _other_merges(scorer, trained, settings)
     if settings.learner:
@@ -126,7 +128,7 @@ def _accuracy_as(title: str, figures: Figures) -> Figures:
 def _other_merges(scorer: Scorer, trained: Trained, settings: Settings) -> Table:
     """The paper preset's votes on the held-out images, merged in other ways."""
     name = settings.method_name
-    votes = trained.model(trained.prepared.features.array, trained.prepared.split.test).votes
+    votes = trained.model(trained.prepared.features.at(trained.prepared.split.test)).votes
     merged = {"DS refitted on the held-out images": entropy.merged(votes, settings.aggregator, settings.learn_prior)}
     if not settings.learner:
         merged["average"] = dawid_skene.average(votes)

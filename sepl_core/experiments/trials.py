@@ -22,7 +22,7 @@ from sepl_core.training.dataset import Dataset
 from sepl_core.training.trainer import Trainer
 from sepl_core.workspace import files, studies
 
-NO_EFFECT = ("cli", "ui", "diagnose")
+NO_EFFECT = ("cli", "ui", "starter")
 """The parts of SEPL that no trial runs."""
 LIBRARIES = ("torch", "timm", "numpy", "scipy", "scikit-learn", "pillow", "opencv-python-headless")
 

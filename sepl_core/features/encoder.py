@@ -11,7 +11,7 @@ import numpy as np
 
 from sepl_core.features import weights
 from sepl_core.features.cache import Cache, fill
-from sepl_core.features.pooling import Layer
+from sepl_core.features.pooling import Cut, Layer
 from sepl_core.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -32,13 +32,17 @@ class Encoder:
         own: bool = False,
         classes: int = 0,
         progress: Progress = silent,
+        cut: Cut | None = None,
     ) -> None:
         self.name = name if own else weights.full_name(name)
         self.state = state or {}
         self.own = own
         self.classes = classes
+        self.cut = cut
+        self.lasting = not state
+        """Whether its converted form is kept. A user's trained weights are private, many and short-lived."""
         self.hub_digest = "" if own else weights.file_digest(weights.hub_file(self.name, progress))
-        identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes]
+        identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes, *(cut or ())]
         self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
         self._network: Network | None = None
         self._runner: Runner | None = None
@@ -53,7 +57,7 @@ class Encoder:
                 self._network = (
                     network.from_checkpoint(self.name, self.state, self.classes)
                     if self.own
-                    else network.pretrained(self.name, self.classes, self.state)
+                    else network.pretrained(self.name, self.classes, self.state, self.cut)
                 )
             return self._network
 
@@ -62,8 +66,7 @@ class Encoder:
         from sepl_core.features import runtime
 
         with self._lock:
-            # Fine-tuned weights are many and short-lived, so only the hub's are kept in converted form.
-            self._runner = self._runner or runtime.runner_for(lambda: self.network, "" if self.state else self.digest)
+            self._runner = self._runner or runtime.runner_for(lambda: self.network, self.digest if self.lasting else "")
         return map(to_half, self._runner(loaders))
 
     def layers(self, folder: Path) -> list[Layer]:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from sepl_core.errors import SeplError
 from sepl_core.features import weights
-from sepl_core.features.pooling import SIDE, Activation, Layer, pool
+from sepl_core.features.pooling import SIDE, Activation, Cut, Layer, pool
 
 DEPTHS = 6
 TORCHVISION = "torchvision:"
@@ -24,8 +24,11 @@ HEAD_PARTS = {"global_pool", "avgpool", "attn_pool", "fc_norm", "fc", "head", "h
 class Network(nn.Module):
     """uint8 pixels (images, SIDE, SIDE, 3) in; every layer's pooled vector, side by side, out."""
 
-    def __init__(self, net: Any, has_head: bool) -> None:
+    def __init__(self, net: Any, has_head: bool, cut: Cut | None = None) -> None:
         super().__init__()
+        self.cut = cut
+        if cut:
+            net.blocks = net.blocks[: cut.blocks]
         self.net = net.eval().requires_grad_(False)
         self.has_head = has_head
         config = getattr(net, "pretrained_cfg", {})
@@ -33,7 +36,9 @@ class Network(nn.Module):
         self.std: Tensor = nn.Buffer(255 * torch.tensor(config.get("std", timm.data.IMAGENET_DEFAULT_STD)))
         self.blocks = _blocks(net)
         self.is_resnet = hasattr(net, "maxpool") and hasattr(net, "layer4")
-        if self.is_resnet:
+        if cut:
+            self.taps = [net.blocks[-1]]
+        elif self.is_resnet:
             self.taps = [net.maxpool, *(getattr(net, f"layer{n}")[-1] for n in (1, 2, 3, 4))]
         else:
             deep = list(getattr(net, "blocks", [])) if _is_vit(net) else [b for b in self.blocks if [*b.parameters()]]
@@ -63,7 +68,11 @@ class Network(nn.Module):
         return torch.cat([*map(pool, found), *([logits.float()] if self.has_head else [])], dim=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.pooled(self.normalise(pixels))
+        if not self.cut or self.cut.turns == 1:
+            return self.pooled(self.normalise(pixels))
+        across = pixels.transpose(1, 2)
+        turned = torch.cat([pixels, across.flip(1), pixels.flip(1, 2), across.flip(2)])
+        return self.pooled(self.normalise(turned)).unflatten(0, (self.cut.turns, -1)).mean(0)
 
     def layers(self) -> list[Layer]:
         found, logits = self.activations(self.normalise(torch.zeros(1, SIDE, SIDE, 3, device=self.mean.device)))
@@ -85,13 +94,13 @@ class Network(nn.Module):
         return Activation(tokens[:, prefix:].unflatten(1, (side, side)), tokens[:, 0] if prefix else None)
 
 
-def pretrained(name: str, classes: int = 0, changed: weights.State | None = None) -> Network:
+def pretrained(name: str, classes: int = 0, changed: weights.State | None = None, cut: Cut | None = None) -> Network:
     """Hub weights, with a new head for `classes` and the fine-tuned tensors in `changed`."""
     name = weights.full_name(name)
     net = _create(name, classes, load_file(weights.hub_file(name)))
     if changed:
         _load(net, {**net.state_dict(), **changed})
-    return _checked(net, name, bool(classes))
+    return _checked(net, name, bool(classes), cut)
 
 
 def from_checkpoint(name: str, state: weights.State, classes: int) -> Network:
@@ -139,9 +148,9 @@ def _load(net: nn.Module, state: weights.State) -> None:
     net.load_state_dict({**expected, **state})
 
 
-def _checked(net: nn.Module, name: str, has_head: bool) -> Network:
+def _checked(net: nn.Module, name: str, has_head: bool, cut: Cut | None = None) -> Network:
     try:
-        network = Network(net, has_head)
+        network = Network(net, has_head, cut)
         network.layers()
     except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
         raise SeplError(

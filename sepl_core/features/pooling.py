@@ -20,6 +20,18 @@ class Layer(NamedTuple):
     """From near 0 for the first tap to 1 for the last."""
     is_head: bool = False
 
+    @property
+    def is_deep(self) -> bool:
+        return self.depth > 0.5 and not self.is_head
+
+
+class Cut(NamedTuple):
+    """A ViT that ends early, and is read only there."""
+
+    blocks: int
+    turns: int
+    """1, or 4 for the mean over an image's quarter turns."""
+
 
 class Activation(NamedTuple):
     grid: Tensor

@@ -1,5 +1,7 @@
 """The paper's augmentation: random crop, mirror, colour jitter and occasional grey."""
 
+import re
+
 import torch
 from torch import Tensor
 from torchvision.transforms import v2
@@ -20,3 +22,8 @@ def augment(pixels: Tensor, mirror: bool) -> Tensor:
         ]
     )
     return torch.stack([steps(image.permute(2, 0, 1)).permute(1, 2, 0) for image in pixels])
+
+
+def may_mirror(classes: list[str]) -> bool:
+    """A mirror would swap classes such as the left and the right kidney."""
+    return not any(re.search(r"(?<![a-z])(left|right)(?![a-z])", name.lower()) for name in classes)

@@ -39,6 +39,10 @@ class Task:
     rate: float
     weight_decay: float = 0.0
     seed: int = 0
+    chances: np.ndarray | None = None
+    """How often each row is drawn, against the others of its domain. By default all equally."""
+    vary: Callable[[np.ndarray, np.random.Generator], np.ndarray] = field(default=lambda fetched, rng: fetched)
+    """Changes a training batch, while the device is busy with the one before."""
     watch: Callable[[Callable[[np.ndarray], np.ndarray]], dict[str, float]] | None = None
     """Given a classifier of rows, returns figures for the history. They play no part in selection."""
     tick: Callable[[int, int], None] = field(default=lambda done, total: None)
@@ -80,10 +84,9 @@ def _train(
 ) -> list[dict[str, float]]:
     pools = domain_pools(task.domains, rows)
     pools = [pools[index % len(pools)] for index in range(learner.domains)]
-    heads = [p for name, p in learner.named_parameters() if p.requires_grad and "featurizer" not in name]
-    body = [p for p in learner.parameters() if p.requires_grad and all(p is not head for head in heads)]
     rate = task.rate * learner.rate_factor
-    groups: list[dict[str, Any]] = [{"params": body}, {"params": heads, "lr": rate * HEAD_RATE}]
+    shares = [*learner.body_rates(), (learner.head_parameters(), HEAD_RATE)]
+    groups: list[dict[str, Any]] = [{"params": parameters} for parameters, _ in shares]
     optimiser = torch.optim.Adam(groups, rate, (learner.beta1, 0.999), weight_decay=task.weight_decay, fused=True)
     scaler = torch.amp.GradScaler(device.best_device().type, enabled=device.fast_dtype() == torch.float16)
     judged = copy.deepcopy(learner) if learner.average_from is not None else learner
@@ -97,8 +100,8 @@ def _train(
 
     def draw(step: int) -> tuple[np.ndarray, np.ndarray]:
         rng = rng_for(task.seed, "batch", step)
-        batch = np.stack([rng.choice(pool, learner.batch) for pool in pools])
-        return task.fetch(batch.ravel()), task.labels[batch]
+        batch = np.stack([rng.choice(pool, learner.batch, p=_chances(task, pool)) for pool in pools])
+        return task.vary(task.fetch(batch.ravel()), rng), task.labels[batch]
 
     for step, (inputs, labels) in enumerate(ahead((partial(draw, s) for s in range(first, steps)), 4), first):
         task.tick(step, steps)
@@ -111,6 +114,11 @@ def _train(
             loss = learner.loss(batch, _on_device(labels), step / task.steps)
         optimiser.zero_grad()
         scaler.scale(loss).backward()
+        if learner.largest_gradient:
+            scaler.unscale_(optimiser)
+            nn.utils.clip_grad_norm_(learner.parameters(), learner.largest_gradient)
+        for group, (_, share) in zip(optimiser.param_groups, shares, strict=True):
+            group["lr"] = rate * share * learner.pace((step + 0.5) / task.steps)
         scaler.step(optimiser)
         scaler.update()
         if learner.average_from is not None:
@@ -127,6 +135,10 @@ def _train(
     learner.load_state_dict(saved.best)
     learner.eval()
     return saved.history
+
+
+def _chances(task: Task, pool: np.ndarray) -> np.ndarray | None:
+    return None if task.chances is None else task.chances[pool] / task.chances[pool].sum()
 
 
 def _best(history: list[dict[str, float]]) -> dict[str, float]:
@@ -183,4 +195,7 @@ class _Checkpoint:
         for number, optimiser in enumerate(self.optimisers):
             own = {int(name.split()[2]): state for name, state in states.items() if name.startswith(f"adam {number} ")}
             optimiser.load_state_dict({**optimiser.state_dict(), "state": own})
+            for parameter, state in optimiser.state.items():  # fused Adam needs each moment laid out as its weight is
+                for moment in ("exp_avg", "exp_avg_sq"):
+                    state[moment] = torch.empty_like(parameter).copy_(state[moment])
         return int(self.history[-1]["step"])

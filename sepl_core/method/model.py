@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sepl_core.features.pooling import Layer
+from sepl_core.features.pooling import Cut, Layer
 from sepl_core.method.common.familiarity import Familiarity
 from sepl_core.method.common.outcome import Panel
 from sepl_core.method.common.rule import Rule
 from sepl_core.method.common.sample import chunks
+from sepl_core.method.context import Effect
 
 
 @dataclass
@@ -21,12 +22,18 @@ class Backbone:
     """Of the hub weights that it was trained with. Empty for a user's own checkpoint."""
     classes: int = 0
     state: dict[str, Tensor] = field(default_factory=dict)
+    cut: Cut | None = None
+    public: bool = False
+    """Whether `state` ships with SEPL."""
 
 
 class Output(NamedTuple):
     probabilities: np.ndarray
     votes: np.ndarray
     familiar: np.ndarray
+    """Whether the image is of the kind that the model learnt from."""
+    usual: np.ndarray
+    """Whether it has the look of those images too."""
 
 
 @dataclass
@@ -39,14 +46,21 @@ class Model:
     familiarity: Familiarity
     card: dict[str, Any] = field(default_factory=dict)
     """The record of the run that made it, as JSON."""
+    context: list[Effect] = field(default_factory=list)
+    isic_numbers: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    """Only for the starter and models that come from it: the public images whose lesions it learnt from."""
+
+    @property
+    def frozen_layers(self) -> list[Layer]:
+        """Without a tuned network's, which comes last."""
+        return self.layers[:-1] if self.backbones[-1].cut else self.layers
 
     @torch.no_grad()
-    def __call__(self, features: np.ndarray, rows: np.ndarray | None = None) -> Output:
-        rows = np.arange(len(features)) if rows is None else rows
+    def __call__(self, features: np.ndarray) -> Output:
         parts = []
-        for some in chunks(len(rows)):
-            layers = split(features[rows[some]], self.layers)
-            parts.append((*self.panel.predict(layers), self.familiarity.strangeness(layers) <= self.familiarity.limit))
+        for some in chunks(len(features)):
+            layers = split(features[some], self.layers)
+            parts.append((*self.panel.predict(layers), *self.familiarity(layers)))
         return Output(*(torch.cat(part).numpy() for part in zip(*parts, strict=True)))
 
 

@@ -30,9 +30,9 @@ class Embedder:
         return torch.nn.functional.normalize(points, dim=1).numpy()
 
     def points(self, features: np.ndarray) -> Tensor:
-        return joined(
-            [project(layer) for project, layer in zip(self.projections, split(features, self.layers), strict=True)]
-        )
+        """A tuned network's features come after those of `layers`, and are not read."""
+        layers = split(features[:, : sum(layer.width for layer in self.layers)], self.layers)
+        return joined([project(layer) for project, layer in zip(self.projections, layers, strict=True)])
 
 
 def projections_of(sample: Sample, panel: Panel, rng: np.random.Generator) -> list[Projection]:

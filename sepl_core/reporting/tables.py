@@ -6,17 +6,20 @@ import pandas as pd
 from sepl_core import wording
 from sepl_core.data import splits
 from sepl_core.errors import SeplError
-from sepl_core.scoring.rates import FEW, rate
-from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Accuracy, Result, accuracy
+from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.rates import FEW, Estimate, Rate
+from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Accuracy, Result, score_subgroups
 from sepl_core.workspace.records import Record
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
-TITLES = {POOLED: "All held-out domains", FOLDS: "Training domains, by group"}
+TITLES = {POOLED: "All held-out {}s", FOLDS: "Training {}s, by group"}
 
 
 def title(result: Result) -> str:
-    return TITLES.get(result.kind, result.domain)
+    if result.kind == POOLED and not result.new_domain:
+        return "The whole study"
+    return TITLES[result.kind].format(result.domain_word) if result.kind in TITLES else result.domain or "not recorded"
 
 
 def balanced(figures: Accuracy) -> str:
@@ -28,13 +31,15 @@ def balanced(figures: Accuracy) -> str:
 
 
 def calibration_error(result: Result) -> str:
+    if np.isnan(result.calibration.error):  # format 1 kept no chances
+        return "–"
     return "too few" if result.images < FEW else f"{100 * result.calibration.error:.1f} points"
 
 
-def by_test(record: Record, results: list[Result]) -> pd.DataFrame:
+def by_test(record: Record, results: list[Result], heading: str = "Tested on") -> pd.DataFrame:
     table = pd.DataFrame(
         {
-            "Tested on": [title(result) for result in results],
+            heading: [title(result) for result in results],
             "Accuracy": [wording.rate(result.accuracy.plain) for result in results],
             "Balanced accuracy": [balanced(result.accuracy) for result in results],
             "Serious cases flagged": [wording.rate(result.flagged) for result in results],
@@ -45,47 +50,43 @@ def by_test(record: Record, results: list[Result]) -> pd.DataFrame:
     return table if record.serious else table.drop(columns=["Serious cases flagged", "Others cleared"])
 
 
-def by_class(record: Record, result: Result) -> pd.DataFrame:
-    def area(index: int) -> str:
-        one = result.classes[index]
-        if one.auroc is None or one.sensitivity.too_few or one.specificity.too_few:
-            return "too few"
-        return f"{one.auroc.value:.3f} ({one.auroc.low:.2f} to {one.auroc.high:.2f})"
+def area(auroc: Estimate | None, sensitivity: Rate, specificity: Rate) -> str:
+    if auroc is None or sensitivity.too_few or specificity.too_few:
+        return "too few"
+    return f"{auroc.value:.3f} ({auroc.low:.2f} to {auroc.high:.2f})"
 
+
+def by_class(record: Record, result: Result) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Class": [record.class_name(label) + " (serious)" * (label in record.serious) for label in record.classes],
             "Sensitivity": [wording.rate(one.sensitivity) for one in result.classes],
             "Specificity": [wording.rate(one.specificity) for one in result.classes],
-            "AUROC": [area(index) for index in range(len(result.classes))],
+            "AUROC": [area(one.auroc, one.sensitivity, one.specificity) for one in result.classes],
         }
     )
 
 
-def by_column(run: Run, study: Study, column: str, result: Result, revised: bool = False) -> pd.DataFrame:
-    """One test's figures for each value, or range of values, of one of the user's columns."""
+def test_of(run: Run, result: Result, revised: bool = False) -> tuple[Answers, Key]:
+    """The answers that one of a run's results was scored on, and what against."""
     scores = run.scores
-    every_label = scores.revised if revised else scores.original
-    in_test = (scores.answers.held_out == (result.kind != FOLDS)) & (every_label[scores.answers.rows] >= 0)
+    labels = scores.revised if revised else scores.original
+    in_test = (scores.answers.held_out == (result.kind != FOLDS)) & (labels[scores.answers.rows] >= 0)
     if result.kind == HELD_OUT:
         in_test &= scores.domains[scores.answers.rows] == result.domain
-    answers = scores.answers.take(in_test)
-    labels = every_label[answers.rows]
-    groups = scores.groups[answers.rows]
-    serious = np.isin(run.record.classes, run.record.serious)[labels]
-    by_key = splits.domains_from(study.table[column]).set_axis(study.images["key"])
-    values = by_key.reindex(scores.keys[answers.rows]).fillna("").to_numpy(object)
+    serious = np.isin(run.record.classes, run.record.serious)
+    return scores.answers.take(in_test), Key(labels, scores.groups, scores.domains, serious)
 
-    rows = []
-    for value in [*splits.in_order(values.tolist()), ""]:
-        if (among := values == value).any():
-            figures = accuracy(labels[among], answers.named[among], groups[among])
-            flagged = rate(answers.attention[among & serious], groups[among & serious])
-            rows.append(
-                [value or "not recorded", wording.rate(figures.plain), balanced(figures), wording.rate(flagged)]
-            )
-    table = pd.DataFrame(rows, columns=["Value", "Accuracy", "Balanced accuracy", "Serious cases flagged"])
-    return table if run.record.serious else table.drop(columns="Serious cases flagged")
+
+def in_run(run: Run, study: Study, values: pd.Series) -> np.ndarray:
+    """From a text for each of the study's images to one for each of the run's."""
+    return values.set_axis(study.images["key"]).reindex(run.scores.keys).fillna("").to_numpy(object)
+
+
+def by_column(run: Run, study: Study, column: str, result: Result, revised: bool = False) -> pd.DataFrame:
+    """One test's figures for each value, or range of values, of one of the user's columns."""
+    values = in_run(run, study, splits.domains_from(study.table[column]))
+    return by_test(run.record, score_subgroups(*test_of(run, result, revised), values), "Value")
 
 
 def scored_answers(run: Run) -> pd.DataFrame:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from sepl_core import wording
 from sepl_core.reporting import tables
 from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Result
-from sepl_core.workspace.records import Record
+from sepl_core.settings import WORST_MISSES
+from sepl_core.workspace.records import EVALUATION, TRAINED, Record
 
 GOOD = "good"
 CAUTION = "caution"
@@ -42,7 +43,7 @@ class Statement(NamedTuple):
 
 def verdict(record: Record, result: Result | None) -> list[Statement]:
     """`result` is the test that is being looked at, if the run has any."""
-    tested = [against_commonest(record, result), safety(record, result)] if result else [_untested()]
+    tested = [against_commonest(record, result), safety(record, result)] if result else [_untested(record)]
     return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
 
 
@@ -86,7 +87,8 @@ def safety(record: Record, result: Result) -> Statement:
     if flagged.value < aim:
         if flagged.high < aim:
             return Statement(BAD, f"{subject} was missed.", detail)
-        return Statement(CAUTION, f"{subject} was missed, though chance could explain that.", detail)
+        narrowly = "narrowly " * (wording.percent(flagged.value) == wording.percent(aim))
+        return Statement(CAUTION, f"{subject} was {narrowly}missed, though chance could explain that.", detail)
     if worst := _worst_domain(record, result):
         where = f" At {worst.domain} it flagged {wording.rate(worst.flagged)}."
         return Statement(BAD, f"{subject} was met overall, but not in every domain.", detail + where)
@@ -94,7 +96,7 @@ def safety(record: Record, result: Result) -> Statement:
         return Statement(CAUTION, f"{subject} was met, but its false alarms are unknown.", detail)
     if result.cleared.value < FEW_CLEARED:
         return Statement(CAUTION, f"{subject} was met, but only by flagging nearly everything.", detail)
-    if flagged.low < 1 - 2 * (1 - aim):
+    if flagged.low < 1 - WORST_MISSES * (1 - aim):
         return Statement(CAUTION, f"{subject} was met, but on too few to be sure.", detail)
     return Statement(GOOD, f"{subject} was met.", detail)
 
@@ -112,6 +114,8 @@ def label_judging(record: Record) -> Statement | None:
 
 
 def wrong_labels(record: Record) -> str:
+    if record.kind == EVALUATION:
+        return "An evaluation does not check labels. To check them, adapt the model or train one on this study."
     if not record.labels:
         return "The earlier SEPL's estimate of the wrong labels cannot be relied on."
     share = record.labels.share_wrong
@@ -126,7 +130,7 @@ def cannot_count(record: Record) -> bool:
 
 
 def more_cases(record: Record) -> Statement | None:
-    if record.outdated:
+    if record.outdated or record.kind != TRAINED:
         return None
     if not record.curve:
         return Statement(NEUTRAL, "There are too few cases to measure what more would bring.", "")
@@ -175,8 +179,12 @@ def where_tested(result: Result) -> str:
     """Completes "In tests ..."."""
     if result.kind == FOLDS:
         return "on its own study's images"
+    if not result.new_domain:
+        return f"on {result.domain or 'another study'}, with images that it did not learn from"
     return (
-        f"at {tables.title(result)}, which it never saw" if result.kind == HELD_OUT else "at domains that it never saw"
+        f"at {tables.title(result)}, which it never saw"
+        if result.kind == HELD_OUT
+        else f"at {result.domain_word}s that it never saw"
     )
 
 
@@ -187,6 +195,7 @@ def limits(record: Record) -> list[str]:
         *[f"An experiment: {flip:.0%} of its training labels were flipped on purpose."] * bool(flip),
         *["Trained on synthetic drawings. It knows nothing about real patients."] * record.synthetic,
         *record.limits,
+        *[f"Adapted to “{record.tested_on}”. Its chances follow that clinic's mix of cases."] * bool(record.taught),
         f"It can only choose among: {', '.join(map(record.class_name, record.known))}.",
         _elsewhere(record),
     ]
@@ -198,7 +207,9 @@ def _elsewhere(record: Record) -> str:
     return f"In tests {where_tested(result)}, its best match was right for {wording.rate(result.accuracy.plain)}."
 
 
-def _untested() -> Statement:
+def _untested(record: Record) -> Statement:
+    if record.kind == EVALUATION:
+        return Statement(BAD, "It has not been tested here.", "Label some of the images on New clinic.")
     return Statement(BAD, "It has not been tested.", "Hold out a domain that its network never saw, and train again.")
 
 

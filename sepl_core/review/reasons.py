@@ -21,7 +21,7 @@ FINDINGS = {
 
 def reason(worklist: Worklist, case: Finding) -> str:
     row = case.row
-    name = worklist.study.class_name
+    name = worklist.name
     if case.kind in FINDINGS:
         if case.other < 0 or case.kind == "conflicting labels":
             return FINDINGS[case.kind]
@@ -52,6 +52,10 @@ def reason(worklist: Worklist, case: Finding) -> str:
             "Keep the label unless the record itself was mixed up."
         )
     return f"From the image alone, the model gives {' and '.join(odds)}.{support}"
+
+
+def whereabouts(worklist: Worklist, row: int) -> str:
+    return " · ".join(filter(None, [worklist.study.images["image_id"].iloc[row], worklist.domains[row]]))
 
 
 def scores(worklist: Worklist, row: int, may_be_higher: bool) -> list[str]:
@@ -88,9 +92,9 @@ def history(worklist: Worklist, row: int, decided: ReviewState) -> list[str]:
     key = worklist.keys[row]
     words = {EXCLUDE: "exclude", UNSURE: "unsure"}
     said = [*worklist.readers.iloc[row].items(), *decided.answers.get(key, {}).items()]
-    lines = [f"{who}: {words.get(answer) or worklist.study.class_name(answer)}." for who, answer in said if answer]
+    lines = [f"{who}: {words.get(answer) or worklist.name(answer)}." for who, answer in said if answer]
     if key in decided.adjudicated:
-        lines.append(f"Adjudicated: {worklist.study.class_name(decided.labels.get(key, 'exclude'))}.")
+        lines.append(f"Adjudicated: {worklist.name(decided.labels.get(key, 'exclude'))}.")
     comments = decided.live[(decided.live["key"] == key) & (decided.live["action"] == "comment")]
     return [
         *([" ".join(lines)] if lines else []),

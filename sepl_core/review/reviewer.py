@@ -23,7 +23,7 @@ class Reviewer:
     def label(self, rows: Sequence[int], labels: str | Sequence[str]) -> None:
         """Keep or relabel, whichever each image's label makes it."""
         labels = [labels] * len(rows) if isinstance(labels, str) else labels
-        if unknown := set(labels) - {*self.worklist.classes, *self.worklist.study.info.classes}:
+        if unknown := set(labels) - {*self.worklist.classes, *self.worklist.choices()}:
             raise SeplError(f'"{unknown.pop()}" is not a class of this study.')
         actions = [
             "keep" if self.worklist.labels[row] == label else "relabel" for row, label in zip(rows, labels, strict=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from sepl_core.data.splits import in_order
 from sepl_core.scoring.rates import Rate, rate
 from sepl_core.scoring.results import confusion
-from sepl_core.scoring.suspicion import LIKELY
+from sepl_core.scoring.suspicion import LIKELY, runner_up
 from sepl_core.workspace import runs
 from sepl_core.workspace.runs import Run
 
@@ -51,6 +51,6 @@ def likely_wrong(run: Run) -> tuple[dict[str, Rate], dict[str, Rate], np.ndarray
         return {name: rate(wrong[values == name], groups[values == name]) for name in in_order(values.tolist())}
 
     classes = len(run.record.classes)
-    alternatives = np.where(np.arange(classes) == labels[:, None], -1, scores.posterior[rows]).argmax(axis=1)
+    alternatives = runner_up(scores.posterior[rows], labels)
     counts = confusion(labels[wrong], alternatives[wrong], classes)
     return rates(np.array(run.record.names, object)[labels]), rates(scores.domains[rows]), counts

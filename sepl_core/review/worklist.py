@@ -9,14 +9,18 @@ import pandas as pd
 
 from sepl_core.data import confirmation
 from sepl_core.importing.labels import reader_labels
-from sepl_core.review import state
+from sepl_core.review import classes, state
 from sepl_core.review.findings import PAIR_KINDS
 from sepl_core.review.state import ReviewState
 from sepl_core.scoring import suspicion
+from sepl_core.workspace import clinic_plan
+from sepl_core.workspace.records import TRAINED
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.scores import Finding
 from sepl_core.workspace.studies import Study
 
+TO_LABEL = "To label"
+"""The images that New clinic chose. It is offered only where there are any."""
 QUEUES = (
     "Likely wrong",
     "Hard cases",
@@ -47,7 +51,9 @@ class Worklist:
         self.run = run
         self.study = study
         self.experiment = run.settings.experiment
-        self.classes = np.array(run.record.classes, object)
+        own_word = {known: label for label, known in run.record.class_map.items()}
+        self.classes = np.array([own_word.get(known, known) for known in run.record.classes], object)
+        """The run's, under the study's own labels."""
         self.keys = study.images["key"].to_numpy(object)
         scores = run.scores
         self.in_run = pd.Index(scores.keys).get_indexer(pd.Index(self.keys))
@@ -57,12 +63,11 @@ class Worklist:
         self.labels = study.images["label"].to_numpy(object, copy=True)
         if self.experiment:
             self.labels[trained] = self.classes[scores.given[self.in_run[trained]]]
-        codes = pd.Index(self.classes).get_indexer(pd.Index(self.labels))
+        in_model = [run.record.class_map.get(label) or label for label in self.labels]
+        codes = pd.Index(run.record.classes).get_indexer(pd.Index(in_model))
         posterior = scores.posterior[self.in_run]
         self.p_wrong = np.where(trained, suspicion.p_wrong(posterior, codes), np.nan)
-        # The best class other than the label, so that there is always a second opinion to weigh.
-        alternatives = np.where(np.arange(len(self.classes)) == codes[:, None], -1, posterior)
-        self.suggested = np.where(known, self.classes[alternatives.argmax(axis=1)], "")
+        self.suggested = np.where(known, self.classes[suspicion.runner_up(posterior, codes)], "")
 
         self.hardness = np.zeros(len(self.keys))
         """How strongly the model disagrees with a trusted label, and zero for any other image."""
@@ -89,9 +94,20 @@ class Worklist:
                 wanted &= column[rows] == value
         chosen = np.flatnonzero(wanted)
         own_order = {"Ambiguous": self.run.scores.entropy[self.in_run], "Hard cases": self.hardness}
+        if filters.queue == TO_LABEL:
+            own_order[TO_LABEL] = -pd.Index(self._chosen()).get_indexer(pd.Index(self.keys))
         if filters.queue in own_order:
             chosen = chosen[np.argsort(-own_order[filters.queue][rows[chosen]], kind="stable")]
         return self.cases.iloc[chosen[np.argsort(self._last_seen(decided, reviewer)[rows[chosen]], kind="stable")]]
+
+    def choices(self) -> dict[str, str]:
+        """The labels that a reader can give, each with its name."""
+        if self.run.record.kind == TRAINED:
+            return {label: self.study.class_name(label) for label in self.study.info.classes}
+        return classes.choices(self.study, self.run.record)
+
+    def name(self, label: str) -> str:
+        return self.study.info.class_names.get(label) or self.run.record.class_name(label)
 
     def disputable(self, row: int) -> bool:
         """Whether the model's suggestion may be taken. A proven label outranks it, unless a mix-up is likely."""
@@ -135,6 +151,8 @@ class Worklist:
         is_label = (self.cases["kind"] == LABEL).to_numpy()
         trained = is_label & ~np.isnan(self.p_wrong[rows])
         unsettled = ~self._about([*decided.labels, *decided.excluded])
+        if queue == TO_LABEL:
+            return is_label & self._about(self._chosen()) & (self.labels[rows] == "")
         return {
             "Likely wrong": trained & (self.hardness[rows] == 0),
             "Hard cases": is_label & (self.hardness[rows] > 0),
@@ -144,6 +162,9 @@ class Worklist:
             "Duplicates and other findings": ~is_label,
             "Everything": trained | ~is_label,
         }[queue]
+
+    def _chosen(self) -> list[str]:
+        return clinic_plan.read(self.study).in_turns
 
     def _in_state(self, decided: ReviewState, reviewer: str, filters: Filters) -> np.ndarray:
         settled = self._about([*decided.labels, *decided.excluded])

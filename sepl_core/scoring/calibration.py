@@ -26,7 +26,7 @@ class Calibration:
 def calibration(confidence: np.ndarray, right: np.ndarray, domains: np.ndarray | None = None) -> Calibration:
     """Pooled, a domain where the model is too sure would cancel one where it is not sure enough."""
     confidence = confidence.astype(float)
-    bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+    bins = np.minimum(np.nan_to_num(confidence * BINS).astype(int), BINS - 1)
     parts = _judged_apart(domains) or [np.ones(len(bins), bool)]
     gaps = confidence - right
     variances = confidence * (1 - confidence)

@@ -1,9 +1,10 @@
 """The figures of a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sepl_core.data.splits import in_order
 from sepl_core.scoring.answers import Answers, Key
 from sepl_core.scoring.calibration import Calibration, calibration
 from sepl_core.scoring.rates import Estimate, Rate, auroc, mean_of, paired_difference, rate
@@ -14,6 +15,8 @@ POOLED = "pooled"
 """All such domains together."""
 FOLDS = "folds"
 """The training domains, each image answered without its group."""
+SUBGROUP = "subgroup"
+"""Those of a test's images that share a clinic, a skin tone or any other value."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,10 @@ class Result:
     """Accuracy less that of always naming the commonest label."""
     alone: Accuracy | None = None
     """Of a trained network's own head."""
+    new_domain: bool = True
+    """For a held-out test, whether the model is known never to have seen the domain, and not only the images."""
+    domain_word: str = "domain"
+    """What the study calls one."""
 
     @property
     def images(self) -> int:
@@ -69,7 +76,7 @@ class Result:
         return mean_of([one.coverage for one in self.classes])
 
 
-def score_tests(answers: Answers, key: Key, domains: list[str]) -> list[Result]:
+def score_tests(answers: Answers, key: Key, domains: list[str], domain_word: str = "domain") -> list[Result]:
     """All held-out domains, each of `domains` that was held out, and the folds: whichever there are."""
     answers = answers.take(key.labels[answers.rows] >= 0)
     results = []
@@ -80,7 +87,15 @@ def score_tests(answers: Answers, key: Key, domains: list[str]) -> list[Result]:
         results.insert(0, score(answers.take(answers.held_out), key, POOLED))
     if not answers.held_out.all():
         results.append(score(answers.take(~answers.held_out), key, FOLDS))
-    return results
+    return [replace(result, domain_word=domain_word) for result in results]
+
+
+def score_subgroups(answers: Answers, key: Key, values: np.ndarray) -> list[Result]:
+    """One for each of the images' `values`, with "" for those that have none."""
+    answers = answers.take(key.labels[answers.rows] >= 0)
+    own = values[answers.rows]
+    names = [*in_order(own.tolist()), *[""] * bool((own == "").any())]
+    return [score(answers.take(own == name), key, SUBGROUP, name) for name in names]
 
 
 def score(answers: Answers, key: Key, kind: str, domain: str = "") -> Result:

@@ -22,6 +22,11 @@ def chance_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return probabilities[np.arange(len(labels)), labels]
 
 
+def runner_up(posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The likeliest class other than the label."""
+    return np.where(np.arange(posterior.shape[1]) == labels[:, None], -1, posterior).argmax(axis=1)
+
+
 def swaps_noticed(from_image: np.ndarray, labels: np.ndarray, groups: np.ndarray, error_rate: float) -> Rate:
     """Swap each label for another at random. How often is the swap less likely than all but a tenth of real labels?
 

@@ -9,7 +9,8 @@ import pandas as pd
 from sepl_core.data import splits
 from sepl_core.errors import SeplError
 from sepl_core.review import state
-from sepl_core.scoring.answers import Key
+from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.results import Result, score_tests
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 from sepl_core.workspace.studies import Study
@@ -54,6 +55,9 @@ class Dataset:
     def key(self, labels: np.ndarray) -> Key:
         return Key(labels, self.groups, self.domains, np.isin(self.classes, self.study.info.serious))
 
+    def score(self, answers: Answers, labels: np.ndarray) -> list[Result]:
+        return score_tests(answers, self.key(labels), self.study.domains, self.study.domain_word)
+
     def split(self, held_out: str | None) -> Split:
         train = self.given >= 0
         test = np.zeros(len(self.given), bool)
@@ -93,16 +97,19 @@ class Dataset:
         return split
 
 
-def assemble(study: Study, settings: Settings) -> Dataset:
+def assemble(
+    study: Study, settings: Settings, classes: list[str] | None = None, renamed: dict[str, str] | None = None
+) -> Dataset:
+    """By default in the study's own classes. `renamed` gives the one of `classes` that each label stands for."""
     images = study.images
     real = state.read(study)
     decided = state.read(study, settings.experiment) if settings.flip else real
-    classes = sorted({*study.info.classes, *real.labels.values(), *decided.labels.values()})
+    classes = classes or sorted({*study.info.classes, *real.labels.values(), *decided.labels.values()})
     if len(classes) < 2:
         raise SeplError(f"Training needs at least 2 classes, and the study has {len(classes)}.")
 
     def codes(labels: pd.Series) -> np.ndarray:
-        return pd.Index(classes).get_indexer(pd.Index(labels)).astype(np.int64)
+        return pd.Index(classes).get_indexer(pd.Index(labels.map(renamed) if renamed else labels)).astype(np.int64)
 
     imported = codes(images["label"])
     corrected = codes(images["key"].map(real.labels))

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 
 from sepl_core.features import device
-from sepl_core.settings import BASE_VIT, CONVNEXT, RESNET, SMALL_VIT, STEPS, Settings
+from sepl_core.settings import BASE_VIT, CONVNEXT, FEWEST_TO_TUNE, RESNET, SMALL_VIT, STEPS, Settings, tuning_views
 from sepl_core.workspace import runs
 from sepl_core.workspace.studies import Study
 
@@ -15,6 +15,9 @@ COSTS = {SMALL_VIT: (12, 1.0), BASE_VIT: (46, 3.9), CONVNEXT: (12, 0.5), RESNET:
 UNKNOWN_COST = (12, 1.0)
 TRAINING = 5
 """A training step on one image, in forward passes."""
+TUNING_VIEW = 17
+TUNED_ANSWER = 40
+"""GFLOP, with what torch wastes: for a tuned network to learn from one view, and to answer for one image."""
 DECODED_A_SECOND = 600
 FIT_SECONDS = (2, 0.0014)
 """For each fit, and for each image in it."""
@@ -51,6 +54,8 @@ def seconds(study: Study, settings: Settings) -> float:
         work += count * whole * (settings.depth == "last") + fits * part * (
             TRAINING * batch * (settings.steps or STEPS[settings.depth]) + 3 * count
         )
+    if settings.tunes and count >= FEWEST_TO_TUNE:
+        work += fits * (TUNING_VIEW * tuning_views(count) + TUNED_ANSWER * count / 3)
     fitting = (
         fits
         * (1 + bool(settings.learner or settings.checkpoint))

@@ -1,16 +1,19 @@
 """The features of a study's images, through the cache."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from sepl_core.data import camera, reencode
 from sepl_core.data.decode import network_input
+from sepl_core.errors import SeplError
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import SIDE, Layer
+from sepl_core.method.model import Backbone, Model
 from sepl_core.progress import Progress
+from sepl_core.settings import TUNED_VOTER
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
@@ -28,6 +31,14 @@ class Copies(NamedTuple):
 
 RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 100, 640)
 OTHER_CAMERA = Copies(camera.copy, camera.RECIPE, "Learning what cameras change", 16, 40, 400)
+UPSIDE_DOWN = Copies(
+    lambda data, side, _: network_input(data, side)[::-1, ::-1].copy(),
+    "upside down",
+    "Finding which way is up",
+    1,
+    1,
+    64,
+)
 
 
 class Features:
@@ -39,16 +50,21 @@ class Features:
         self.layers = layers_of(encoders)
         self.array = self._extract(self.shas.tolist(), partial(pixels, study), "Looking at the images")
 
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        """All that a model reads for these images."""
+        return self.array[rows]
+
     def moves(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
         """How the features of some of `rows` move in a copy. Needs no labels."""
         count = min(max(len(rows) // copies.one_in, copies.fewest), copies.most)
         rows = rows[np.argsort(self.shas[rows])[:count]]  # by content, so that other splits mostly pick the same ones
+        return self.of_copies(rows, copies).astype(np.float32) - self.array[rows]
 
+    def of_copies(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
         def load(position: int) -> np.ndarray:
             return copies.make(self.study.read(rows[position]), SIDE, self.shas[rows[position]])
 
-        keys = [f"{sha} {copies.recipe}" for sha in self.shas[rows]]
-        return self._extract(keys, load, copies.stage).astype(np.float32) - self.array[rows]
+        return self._extract([f"{sha} {copies.recipe}" for sha in self.shas[rows]], load, copies.stage)
 
     def _extract(self, keys: list[str], load: Callable[[int], np.ndarray], stage: str) -> np.ndarray:
         parts = []
@@ -56,6 +72,47 @@ class Features:
             name = stage if len(self.encoders) == 1 else f"{stage} (network {number} of {len(self.encoders)})"
             parts.append(encoder.cached(files.home("cache"), keys, load, partial(self.progress, name)))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
+class WithTuned(Features):
+    """Frozen features, and a tuned network's for just those images that it is asked about. `array` stays frozen."""
+
+    def __init__(self, frozen: Features, tuned: Encoder) -> None:
+        vars(self).update(vars(frozen))
+        self.encoders = [*frozen.encoders, tuned]
+        self.layers = [*frozen.layers, tuned.layers(files.home("cache"))[0]._replace(name=TUNED_VOTER)]
+
+    def at(self, rows: np.ndarray) -> np.ndarray:
+        def load(position: int) -> np.ndarray:
+            return pixels(self.study, rows[position])
+
+        tick = partial(self.progress, "Trying the tuned network")
+        tuned = self.encoders[-1].cached(files.home("cache"), self.shas[rows].tolist(), load, tick)
+        return np.hstack([self.array[rows], tuned])
+
+
+def encoders_of(model: Model, progress: Progress) -> list[Encoder]:
+    return [_encoder(backbone, progress) for backbone in model.backbones]
+
+
+def _encoder(backbone: Backbone, progress: Progress) -> Encoder:
+    if backbone.state:
+        own = not backbone.hub_digest
+        encoder = Encoder(backbone.name, backbone.state, own, backbone.classes, progress, backbone.cut)
+        encoder.lasting = backbone.public
+    else:
+        Encoder(backbone.name, progress=progress)  # any download happens here, where it can show progress
+        encoder = _shared(backbone.name)
+    if encoder.hub_digest != backbone.hub_digest:
+        raise SeplError(
+            f"The weights of {backbone.name} on this machine are not those that the model was trained with."
+        )
+    return encoder
+
+
+@lru_cache(maxsize=3)
+def _shared(name: str) -> Encoder:
+    return Encoder(name)
 
 
 def pixels(study: Study, row: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Fine-tune the first backbone on one split."""
 
 import hashlib
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,7 @@ from sepl_core.errors import SeplError
 from sepl_core.features import device, network
 from sepl_core.features.encoder import Encoder
 from sepl_core.finetune import loop, parts
-from sepl_core.finetune.augment import augment
+from sepl_core.finetune.augment import augment, may_mirror
 from sepl_core.finetune.learners import BY_NAME
 from sepl_core.method.common.sample import folds_by_group
 from sepl_core.progress import Progress
@@ -72,8 +71,7 @@ def tune(
         work = task(lambda rows: hidden.fetch(shas[rows].tolist()), lambda flat, _: hidden.restore(flat))
     else:
         featurizer = parts.Whole(net)
-        # A mirror would swap classes such as the left and the right kidney.
-        mirror = not any(re.search(r"(?<![a-z])(left|right)(?![a-z])", name.lower()) for name in data.classes)
+        mirror = may_mirror(data.classes)
         work = task(
             lambda rows: np.stack([load(row) for row in rows]),
             lambda x, train: net.normalise(augment(x, mirror) if train else x),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sepl_core.data.splits import at_first_image
 from sepl_core.method.common import entropy
 from sepl_core.scoring.answers import Answers, join
 from sepl_core.training import answering
@@ -38,7 +39,7 @@ def make_scores(
         keys=images["key"].to_numpy(object),
         image_ids=images["image_id"].to_numpy(object),
         domains=data.domains,
-        group_names=_group_names(data),
+        group_names=group_names(data),
         groups=data.groups,
         original=data.original,
         revised=data.truth,
@@ -73,10 +74,9 @@ def _labelled(answers: Answers, data: Dataset) -> Answers:
     return answers.take(data.original[answers.rows] >= 0)
 
 
-def _group_names(data: Dataset) -> np.ndarray:
+def group_names(data: Dataset) -> np.ndarray:
     """The first image's patient, else its group, else its own name."""
     images = data.study.images
     names = images["patient"].mask(images["patient"] == "", images["group"])
     names = names.mask(names == "", images["image_id"]).to_numpy(object)
-    _, firsts, codes = np.unique(data.groups, return_index=True, return_inverse=True)
-    return names[firsts][codes]
+    return at_first_image(names, data.groups)

@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sepl_core.errors import SeplError
+from sepl_core.method.adaptation import frozen_panel
 from sepl_core.method.common.gaussian import outlier_scores
 from sepl_core.method.model import Model
 from sepl_core.method.similarity import Embedder, fit_embedder
 from sepl_core.progress import Progress, silent
 from sepl_core.review import findings
-from sepl_core.scoring.answers import Answers
+from sepl_core.scoring.answers import Answers, join
 from sepl_core.seeds import rng_for
-from sepl_core.settings import Settings
+from sepl_core.settings import FEWEST_TO_TUNE, Settings
 from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.training.image_scores import make_scores
@@ -50,10 +51,7 @@ def train(
     data = assemble(study, settings)
     plan, notes = _plan(data, settings)
     progress("Checking the image files", 0, 0)
-    if problems := study.source_problems():
-        raise SeplError(
-            f"{problems[0]} Images affected: {len(problems):,}. Import the study again under the same name."
-        )
+    study.check_sources()
     trainer = Trainer(data, replace(settings, hold_out=plan[-1].held_out), progress)
     with jobs.turn(progress):
         finished = _work(trainer, plan, name, notes)
@@ -73,6 +71,10 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
     notes = []
     if settings.each_domain and len(data.study.domains) < 2:
         raise SeplError("Checking each domain in turn needs at least two domains.")
+    if missing := [name for name in settings.context if name not in data.study.patient_columns]:
+        raise SeplError(f"The study's table has no column for {missing[0]}, so that cannot be an input.")
+    if settings.tunes and len(final.train) < FEWEST_TO_TUNE:
+        notes.append(f"No network was tuned, since that needs {FEWEST_TO_TUNE:,} training images.")
     for domain in data.study.domains if settings.each_domain else ():
         try:
             plan.append(data.split(domain))
@@ -94,19 +96,25 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> F
     data = trainer.data
     settings = trainer.settings
     tests = []
+    with_patients = []
     for split in plan:
         trained = trainer.fit(trainer.prepare(split))
         if len(split.test):
             tests.append(answering.for_held_out(trained, data))
+            with_patients.append(answering.with_patients(trained, data, tests[-1]))
 
     trainer.progress("Testing within the training domains", 0, 0)
     if within := answering.cross_validated(trained, data, settings.seed):
-        tests += within + _excluded(trainer, trained, notes)
+        for answers in (within, *_excluded(trainer, trained, notes)):
+            tests.append(answers)
+            with_patients.append(answering.with_patients(trained, data, answers))
     else:
         notes.append("The network may have seen every training image, so only a domain that it never saw can test it.")
 
     trainer.progress("Looking for duplicates and other findings", 0, 0)
-    embedder = fit_embedder(trained.prepared.sample, trained.model.panel, rng_for(settings.seed, "embedder"))
+    embedder = fit_embedder(
+        trained.prepared.sample, frozen_panel(trained.model.panel), rng_for(settings.seed, "embedder")
+    )
     embedding = embedder(trained.prepared.features.array)
     frozen = trainer.frozen
     strangeness = outlier_scores(frozen.array, frozen.layers, data.groups, rng_for(settings.seed, "outliers"))
@@ -114,6 +122,8 @@ def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> F
 
     scores = make_scores(trained, data, tests, settings.gamma, embedding, found)
     record = make_record(trained, data, settings, scores, name, notes)
+    if trained.model.context and with_patients:
+        record.context_results = data.score(join(with_patients), data.original)
     record.seconds = time.monotonic() - began
     # The model file travels, and a checkpoint's path may name its owner.
     checkpoint = settings.checkpoint and Path(settings.checkpoint).name
@@ -126,7 +136,7 @@ def _excluded(trainer: Trainer, trained: Trained, notes: list[str]) -> list[Answ
     if not len(rows := trainer.data.excluded(trained.prepared.split)):
         return []
     untested = f"{counted(len(rows), 'excluded image')} could not be tested, which may flatter the training domains."
-    if trained.prepared.frozen:  # only a tenth of the other images is tested
+    if trained.prepared.frozen:  # only some of the other images are tested
         notes.append(untested)
         return []
     try:

@@ -12,18 +12,24 @@ from sepl_core.features.encoder import Encoder
 from sepl_core.method.common.familiarity import fit_familiarity
 from sepl_core.method.common.outcome import Outcome, OutOfFold
 from sepl_core.method.common.rule import Aims, Cases, Rule, fit_rule
-from sepl_core.method.common.sample import Reference, Sample, span
+from sepl_core.method.common.sample import Reference, Sample, folds_by_group, span
+from sepl_core.method.common.skin import SkinProbe
+from sepl_core.method.context import Effect, fit_context
 from sepl_core.method.model import Backbone, Model
+from sepl_core.method.model import split as split_layers
 from sepl_core.method.paper import steps as paper
+from sepl_core.method.standard.paired import pair
 from sepl_core.method.standard.steps import Standard
 from sepl_core.progress import Progress, silent
 from sepl_core.seeds import rng_for
-from sepl_core.settings import SMALL_VIT, Settings
+from sepl_core.settings import FEWEST_TO_TUNE, SMALL_VIT, Settings
 from sepl_core.training.dataset import Dataset, Split
-from sepl_core.training.extraction import OTHER_CAMERA, RESAVED, Features
+from sepl_core.training.extraction import OTHER_CAMERA, RESAVED, Features, WithTuned, layers_of
+from sepl_core.workspace import model_file
 
 FEWEST_UNSEEN = 20
 """Fewer images cannot calibrate a trained network, and the frozen one's word is taken instead."""
+CONTEXT_FOLDS = 5
 
 
 class Judged(NamedTuple):
@@ -105,19 +111,43 @@ class Trainer:
         is_paper = settings.preset == "paper"
         outcome = paper.train(sample, settings, tick) if is_paper else method(sample, settings.seed).train(tick)
 
-        classes = [self.data.classes[index] for index in prepared.present]
-        aims = Aims(np.isin(classes, self.data.study.info.serious), settings.sensitivity, fair=not is_paper)
-        rule = rule_from(sample, outcome, outcome.out_of_fold, sample.calibration_rows, aims)
-        familiarity, familiar = fit_familiarity(sample, rng_for(settings.seed, "familiar"))
-        backbones = [Backbone(e.name, e.hub_digest, e.classes, e.state) for e in prepared.features.encoders]
-        model = Model(backbones, sample.layers, classes, outcome.panel, rule, familiarity)
-        return Trained(prepared, model, outcome, aims, familiar)
+        if settings.tunes and len(sample.rows) >= FEWEST_TO_TUNE:
+            prepared, outcome = self._with_tuned(prepared, outcome, settings)
+        return self._finished(prepared, outcome, settings)
 
     def discard_checkpoints(self) -> None:
         """They are large, and serve only to resume."""
         for checkpoint in self.checkpoints:
             for path in checkpoint.parent.glob(f"{checkpoint.stem}.*"):
                 path.unlink(missing_ok=True)
+
+    def _with_tuned(self, prepared: Prepared, frozen: Outcome, settings: Settings) -> tuple[Prepared, Outcome]:
+        from sepl_core.training.specialising import specialise  # loads timm
+
+        tuned = specialise(prepared.features, prepared.sample, frozen.check.posterior.numpy(), settings)
+        self.checkpoints.append(tuned.checkpoint)
+        features = WithTuned(prepared.features, tuned.encoder)
+        sample = replace(prepared.sample, reference=Reference(frozen.check, tuned.unseen))
+        unseen_features = split_layers(features.at(sample.rows[tuned.unseen]), features.layers)[-1]
+        outcome = pair(sample, frozen, tuned.probe, unseen_features)
+        return replace(prepared, features=features, sample=sample, frozen=Judged(prepared.sample, frozen)), outcome
+
+    def _finished(self, prepared: Prepared, outcome: Outcome, settings: Settings) -> Trained:
+        sample = prepared.sample
+        encoders = prepared.features.encoders
+        classes = [self.data.classes[index] for index in prepared.present]
+        aims = Aims(
+            np.isin(classes, self.data.study.info.serious), settings.sensitivity, fair=settings.preset != "paper"
+        )
+        if encoders[-1].cut and sample.domain_folds is not None:  # what it loses at a new domain is not measured
+            aims = aims._replace(assumed=1.0)
+        rule = rule_from(sample, outcome, outcome.out_of_fold, sample.calibration_rows, aims)
+        familiarity, familiar = fit_familiarity(sample, skin_probe_for(encoders), rng_for(settings.seed, "familiar"))
+        backbones = [Backbone(one.name, one.hub_digest, one.classes, one.state, one.cut) for one in encoders]
+        model = Model(backbones, prepared.features.layers, classes, outcome.panel, rule, familiarity)
+        if settings.context:
+            model.context = _context(prepared, outcome, self.data, settings)
+        return Trained(prepared, model, outcome, aims, familiar)
 
     def _fine_tuned(self, split: Split, present: np.ndarray, settings: Settings) -> Prepared:
         from sepl_core.training.finetune_split import tune  # loads timm, which a run on cached features never needs
@@ -164,8 +194,26 @@ class Trainer:
 
 def rule_from(sample: Sample, outcome: Outcome, answers: OutOfFold, rows: np.ndarray, aims: Aims) -> Rule:
     """The rule that these rows set."""
-    seen_by_network = sample.reference and not sample.reference.unseen.any()
-    truth = outcome.check.from_image if seen_by_network else outcome.check.posterior
+    truth = outcome.check.from_image if sample.all_seen else outcome.check.posterior
     by_domain = None if answers.by_domain is None else answers.by_domain[rows]
     cases = Cases(truth[rows].numpy(), sample.groups[rows], sample.domains[rows])
     return fit_rule(OutOfFold(answers.by_group[rows], by_domain), cases, aims)
+
+
+def skin_probe_for(encoders: list[Encoder]) -> SkinProbe | None:
+    for place, encoder in enumerate(encoders):
+        if not encoder.cut and (probe := model_file.skin_probes().get(encoder.name)):
+            return probe.at(len(layers_of(encoders[:place])))
+    return None
+
+
+def _context(prepared: Prepared, outcome: Outcome, data: Dataset, settings: Settings) -> list[Effect]:
+    """Judged on held-out domains where there are any. A tuned network is left out, since it saw most of the images."""
+    sample, outcome = prepared.frozen or (prepared.sample, outcome)
+    by_group, by_domain = outcome.out_of_fold
+    folds = sample.domain_folds
+    if folds is None:
+        folds = folds_by_group(sample.groups, CONTEXT_FOLDS, rng_for(settings.seed, "context"))
+    patients = data.study.patients.iloc[sample.rows]
+    targets = sample.calibration_targets(outcome.check.flips)
+    return fit_context(settings.context, patients, by_group if by_domain is None else by_domain, targets, folds)

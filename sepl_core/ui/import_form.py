@@ -40,7 +40,7 @@ def form(adding_to: Study | None) -> None:
                 accept_multiple_files=True,
             )
             if uploads:
-                folder = _staged(uploads)
+                folder = staged(uploads)
                 tables = [path for path in folder.iterdir() if path.suffix.lower() in sources.TABLE_SUFFIXES]
                 _confirm(
                     sorted(folder.iterdir()),
@@ -51,10 +51,10 @@ def form(adding_to: Study | None) -> None:
                 )
         else:
             left, right = st.columns(2)
-            path = _path(
+            path = typed_path(
                 left.text_input("Folder, zip, table or .npz file", placeholder="Paste its path and press Enter")
             )
-            table = _path(right.text_input("Table of labels, if it is somewhere else", placeholder="Optional"))
+            table = typed_path(right.text_input("Table of labels, if it is somewhere else", placeholder="Optional"))
             if path:
                 _confirm([path], table, path.stem, adding_to, None)
             else:
@@ -64,12 +64,12 @@ def form(adding_to: Study | None) -> None:
                 )
 
 
-def _path(text: str) -> Path | None:
+def typed_path(text: str) -> Path | None:
     text = text.strip().strip("\"'")  # "Copy as path" adds quotes
     return Path(text).expanduser().absolute() if text else None
 
 
-def _staged(uploads: list[Any]) -> Path:
+def staged(uploads: list[Any]) -> Path:
     """A folder that is deleted with the session, unless it is imported."""
     key = [upload.file_id for upload in uploads]
     if st.session_state.get("staged", (None,))[0] != key:
@@ -150,24 +150,30 @@ def _confirm(paths: list[Path], table: Path | None, name: str, adding_to: Study 
             "A study has this name. Importing again replaces its table, and keeps its runs and review decisions."
         )
     if pressed:
-        job = jobs.create("import", f"Importing {files.clean_name(name, 'study')}", {})
-        if uploads:
-            sources.close_zips()
-            shutil.move(uploads, job.folder / "uploads")
-            paths = [job.folder / "uploads" / path.name for path in paths]
-            table = table and job.folder / "uploads" / table.name
-            del st.session_state.staged
-        job.request = {
-            "paths": list(map(str, paths)),
-            "labels": table and str(table),
-            "name": name,
-            "roles": asdict(chosen),
-            "add": bool(adding_to),
-            "roots": roots and list(map(str, roots)),
-            "uploaded": bool(uploads),
-        }
-        job_cards.start(job)
-        st.rerun()
+        request = {"name": name, "roles": asdict(chosen), "add": bool(adding_to)}
+        start_job("import", f"Importing {files.clean_name(name, 'study')}", request, paths, table, uploads)
+
+
+def start_job(
+    kind: str, title: str, request: dict[str, Any], paths: list[Path], table: Path | None, uploads: Path | None
+) -> None:
+    """A job that begins with an import. It takes the staged uploads over."""
+    job = jobs.create(kind, title, {})
+    roots = access.import_roots()
+    if uploads:
+        sources.close_zips()
+        shutil.move(uploads, job.folder / "uploads")
+        paths = [job.folder / "uploads" / path.name for path in paths]
+        table = table and job.folder / "uploads" / table.name
+        del st.session_state.staged
+    job.request = request | {
+        "paths": list(map(str, paths)),
+        "labels": table and str(table),
+        "roots": None if roots is None else list(map(str, roots)),
+        "uploaded": bool(uploads),
+    }
+    job_cards.start(job)
+    st.rerun()
 
 
 def _public_sets() -> None:

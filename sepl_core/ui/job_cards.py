@@ -93,7 +93,11 @@ def _ended(job: Job) -> None:
 
 def _open(job: Job) -> None:
     job.dismiss()
-    if job.kind in ("train", "demo"):
+    if job.kind in ("look", "adapt") and not job.request["name"]:  # only Train names its run
+        selection.choose(job.request["study"], job.message)
+        st.session_state.update(step="Look" if job.kind == "look" else "Decide", model=job.request["model"] or "")
+        st.switch_page(page("new_clinic"))
+    if job.kind in ("train", "demo", "adapt"):
         selection.choose(job.request["study"], job.message)
         st.session_state.model = job.message
         st.switch_page(page("results"))

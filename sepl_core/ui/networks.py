@@ -12,7 +12,7 @@ from sepl_core.diagnose.similar import Library
 from sepl_core.features import weights
 from sepl_core.features.pooling import SIDE
 from sepl_core.progress import Progress
-from sepl_core.settings import Settings
+from sepl_core.settings import SMALL_VIT, Settings
 from sepl_core.ui.text import plain
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study, fingerprint
@@ -36,7 +36,8 @@ class Bar:
 
 def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:
     settings = run.settings if run else Settings()
-    for name in settings.backbones[1:] if settings.checkpoint else settings.backbones:
+    frozen = settings.backbones[1:] if settings.checkpoint else settings.backbones
+    for name in [*frozen, *[SMALL_VIT] * bool(run and run.record.is_tuned)]:
         weights.hub_file(name, progress)  # here, since a cached function cannot draw a progress bar
     return _diagnoser(run)
 

@@ -1,6 +1,9 @@
 """The frame round every screen."""
 
+import logging
+
 import streamlit as st
+from streamlit.navigation.page import StreamlitPage
 
 from sepl_core.errors import plain_message
 from sepl_core.ui import access
@@ -8,14 +11,10 @@ from sepl_core.ui.text import page, plain
 from sepl_core.workspace import files
 
 PAGES = {
-    "home": "home",
-    "data": "photo_library",
-    "train": "model_training",
-    "results": "monitoring",
-    "inspect": "layers",
-    "review": "rule",
-    "diagnose": "stethoscope",
-    "compare": "compare_arrows",
+    "": {"home": "home"},
+    "Use a model": {"diagnose": "stethoscope", "new_clinic": "local_hospital"},
+    "Build a model": {"data": "photo_library", "train": "model_training", "review": "rule", "results": "monitoring"},
+    "Look inside": {"inspect": "layers", "compare": "compare_arrows"},
 }
 
 
@@ -24,10 +23,7 @@ def run() -> None:
     st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=220)
     st.logo(str(files.packaged("assets", "logo.svg")), size="large", icon_image=icon)
     refusal = access.refusal()
-    pages = [
-        st.Page(page(name), title=name.title(), icon=f":material/{symbol}:", default=name == "home")
-        for name, symbol in PAGES.items()
-    ]
+    pages = {group: [_page(*each) for each in icons.items()] for group, icons in PAGES.items()}
     current = st.navigation(pages, position="hidden" if refusal else "sidebar", expanded=True)
     if refusal:
         st.title("SEPL")
@@ -48,7 +44,14 @@ def run() -> None:
         current.run()
 
 
+def _page(name: str, icon: str) -> StreamlitPage:
+    title = name.replace("_", " ").capitalize()
+    return st.Page(page(name), title=title, icon=f":material/{icon}:", default=name == "home")
+
+
 def show_error(error: Exception) -> bool:
-    message = plain_message(error) or "Something went wrong inside SEPL. Your work is safe; reload the page to go on."
+    if (message := plain_message(error)) is None:
+        logging.getLogger(__name__).error("A fault in SEPL", exc_info=error)
+        message = "Something went wrong inside SEPL. Your work is safe; reload the page to go on."
     st.error(plain(message), icon=":material/error:")
     return True

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -30,11 +30,16 @@ def heading(title: str, purpose: str) -> None:
         st.caption(purpose)
 
 
-def go(label: str, target: str, primary: bool = True, key: str | None = None, **query: str) -> None:
-    if st.button(
-        label, key, type="primary" if primary else "secondary", icon=":material/arrow_forward:", icon_position="right"
-    ):
-        st.switch_page(page(target), query_params=query)
+def onward(label: str, primary: bool = True, **options: Any) -> bool:
+    kind: Literal["primary", "secondary"] = "primary" if primary else "secondary"
+    return st.button(label, type=kind, icon=":material/arrow_forward:", icon_position="right", **options)
+
+
+def go(label: str, target: str, primary: bool = True, task: str = "", **choices: str) -> None:
+    """`choices` are what the target screen should have chosen, by the key that it remembers each under."""
+    if onward(label, primary):
+        st.session_state.update(choices)
+        st.switch_page(page(target), query_params={"task": task} if task else {})
 
 
 def empty(message: str, label: str, target: str) -> NoReturn:

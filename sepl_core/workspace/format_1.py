@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import confirmation
+from sepl_core.data import confirmation, splits
 from sepl_core.scoring.rates import FEW, wilson
 from sepl_core.workspace.records import Record
 
@@ -54,8 +54,7 @@ def upgrade_record(record: Json) -> None:
 
 def upgrade_scores(arrays: dict[str, np.ndarray], text: Json, record: Record) -> None:
     """Only the named class and the attention flag of the scored answers were kept."""
-    _, firsts, codes = np.unique(arrays["groups"], return_index=True, return_inverse=True)
-    text["group_names"] = [text["image_ids"][first] for first in firsts[codes]]
+    text["group_names"] = splits.at_first_image(np.array(text["image_ids"], object), arrays["groups"]).tolist()
     text["findings"] = [
         {"kind": FINDING_KINDS[int(kind)], "row": int(row), "other": int(other), "score": score}
         for kind, row, other, score in arrays["findings"].tolist()

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,30 +11,40 @@ import safetensors.torch
 import torch
 
 from sepl_core.errors import SeplError
-from sepl_core.features.pooling import Layer
+from sepl_core.features.pooling import Cut, Layer
+from sepl_core.method.adaptation import AdaptedPanel
 from sepl_core.method.common.dawid_skene import DawidSkene
 from sepl_core.method.common.familiarity import Familiarity
 from sepl_core.method.common.gaussian import Gaussian
 from sepl_core.method.common.rule import Rule
+from sepl_core.method.common.skin import Gate, SkinProbe
 from sepl_core.method.common.stack import Stack
+from sepl_core.method.context import Effect
 from sepl_core.method.model import Backbone, Model
 from sepl_core.method.paper.linear_panel import LinearPanel
 from sepl_core.method.similarity import Embedder
 from sepl_core.method.standard.kernel_panel import KernelPanel, Member
 from sepl_core.method.standard.landmarks import Landmarks
+from sepl_core.method.standard.paired import Blend, PairedPanel, Probe
 from sepl_core.method.standard.projection import Projection
 from sepl_core.workspace import files, format_1
 
 MOST_BYTES = 2_000_000_000
 MOST_FEATURES = 1_000_000
+SKIN_PROBES = "skin-probes.sepl"
 DAMAGED = "This is not a SEPL model file, or it is damaged."
 
 # The stored format: each part's name in the file, what is built from it, and its fields.
 PARTS: dict[str, tuple[Any, str]] = {
-    "model": (Model, "backbones layers classes panel rule familiarity card"),
-    "backbone": (Backbone, "name hub_digest classes state"),
+    "model": (Model, "backbones layers classes panel rule familiarity card context isic_numbers"),
+    "backbone": (Backbone, "name hub_digest classes state cut public"),
+    "cut": (Cut, "blocks turns"),
     "layer": (Layer, "name width plain depth is_head"),
     "kernel panel": (KernelPanel, "projections landmarks members stack falloff holds_images"),
+    "paired panel": (PairedPanel, "frozen probe blend"),
+    "adapted panel": (AdaptedPanel, "base widths sharpness weights offsets"),
+    "probe": (Probe, "weights bias"),
+    "blend": (Blend, "shares bias"),
     "member": (Member, "name layers weights bias own_stack"),
     "landmarks": (Landmarks, "codes steps"),
     "projection": (Projection, "mean scale basis step equal_lengths"),
@@ -41,14 +52,17 @@ PARTS: dict[str, tuple[Any, str]] = {
     "linear panel": (LinearPanel, "names layers weights biases aggregator matrices temperature"),
     "matrices": (DawidSkene, "matrices prior"),
     "rule": (Rule, "boost floors serious alert"),
-    "familiarity": (Familiarity, "gaussians centre spread limit"),
+    "familiarity": (Familiarity, "gaussians centre spread limit deep reach gate"),
+    "gate": (Gate, "layers widths weights bias"),
+    "skin probe": (SkinProbe, "mean scale against_close_ups"),
+    "effect": (Effect, "name levels logits"),
     "gaussian": (Gaussian, "layer mean scale whitener step"),
     "embedder": (Embedder, "layers projections basis"),
 }
 KINDS = {built: kind for kind, (built, _) in PARTS.items()}
 
 
-def dumps(model: Model | Embedder) -> bytes:
+def dumps(model: Model | Embedder | dict[str, SkinProbe]) -> bytes:
     tensors: dict[str, torch.Tensor] = {}
 
     def pack(value: Any) -> Any:
@@ -79,12 +93,19 @@ def loads(data: bytes) -> Any:
             files.check_format(stored["format"], "This model")
             tensors = safetensors.torch.load(archive.read("tensors.safetensors"))
         model = _unpack(stored["model"], tensors, stored["format"])
-        _try_out(model)
+        if not isinstance(model, dict):
+            _try_out(model)
     except SeplError:
         raise
     except Exception as error:
         raise SeplError(DAMAGED) from error
     return model
+
+
+@cache
+def skin_probes() -> dict[str, SkinProbe]:
+    """By the name of the network that each reads."""
+    return loads(files.packaged("assets", SKIN_PROBES).read_bytes())
 
 
 def _unpack(value: Any, tensors: dict[str, torch.Tensor], version: int) -> Any:

@@ -5,9 +5,15 @@ from typing import Any
 
 import msgspec
 
+from sepl_core.data.look import Look
 from sepl_core.scoring.rates import Estimate, Rate
 from sepl_core.scoring.results import Result
-from sepl_core.settings import Settings
+from sepl_core.settings import TUNED_VOTER, Settings
+
+TRAINED = "trained"
+EVALUATION = "evaluation"
+"""Another run's model, unchanged, with its answers for this study."""
+ADAPTED = "adapted"
 
 
 @dataclass
@@ -71,6 +77,14 @@ class Record:
     seconds: float
     revised_results: list[Result] = field(default_factory=list)
     """Against the labels as reviewed, where review changed any."""
+    subgroups: dict[str, list[Result]] = field(default_factory=dict)
+    """The test within the training domains, by domain and by skin tone."""
+    context: list[str] = field(default_factory=list)
+    """The patient's details that the model takes, of those that were offered."""
+    context_results: list[Result] = field(default_factory=list)
+    """`results`, had those details been given."""
+    look: Look | None = None
+    """Of the training images."""
     labels: LabelSummary | None = None
     curve: list[CurvePoint] = field(default_factory=list)
     corrections: int = 0
@@ -82,6 +96,22 @@ class Record:
     parent: str = ""
     """The run that this one repeats with corrections."""
     job: str = ""
+    kind: str = TRAINED
+    source: str = ""
+    """For an evaluation or an adaptation, the run that held the model. Empty for the starter."""
+    source_name: str = ""
+    tested_on: str = ""
+    """For those two, the study. `study_name` and `counts` go on describing what the model first learnt from."""
+    class_map: dict[str, str] = field(default_factory=dict)
+    """The model's class for each of that study's labels, or an empty text."""
+    look_here: Look | None = None
+    """That study's."""
+    taught: int = 0
+    """The labels that an adapted model learnt from."""
+    results_before: list[Result] = field(default_factory=list)
+    """The same tests of the model that it was adapted from."""
+    gain: Estimate | None = None
+    """In balanced accuracy, over that model."""
     outdated: bool = False
     """Trained by a method that was confidently wrong on small studies and new clinics."""
 
@@ -92,6 +122,16 @@ class Record:
     def main_result(self) -> Result | None:
         """The test that the screens quote: the hardest that can judge the model."""
         return next((result for result in self.results if result.can_judge), None)
+
+    @property
+    def method(self) -> str:
+        """How the run was made, in a few words."""
+        others = {EVALUATION: f"a test of {self.source_name}", ADAPTED: f"adapted from {self.source_name}"}
+        return others.get(self.kind, self.settings.method_name)
+
+    @property
+    def is_tuned(self) -> bool:
+        return any(member.name == TUNED_VOTER for member in self.members)
 
     @property
     def names(self) -> list[str]:

@@ -1,7 +1,7 @@
 """What a run says about each image of its study, and the two files that hold it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ ARRAYS = (
     *("groups", "original", "revised", "given", "reviewed", "trained", "trusted"),
     *("probabilities", "named", "familiar", "votes"),
     *("from_image", "layer_votes", "posterior", "entropy", "ambiguous", "embedding"),
+    *("usual", "set_aside"),
 )
 ANSWERS = ("rows", "held_out", "probabilities", "named", "plausible", "attention", "familiar", "votes", "head")
 FINDING = ("kind", "row", "other", "score")
@@ -75,6 +76,12 @@ class Scores:
     answers: Answers
     """Exactly those that the run's results were scored on."""
 
+    # Only where a model from elsewhere met the study.
+    usual: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    """Whether the image has the look of that model's own."""
+    set_aside: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
+    """Whether that model had learnt from it."""
+
     @property
     def labels(self) -> np.ndarray:
         return np.where(self.reviewed >= 0, self.reviewed, self.given)
@@ -108,7 +115,7 @@ def read(folder: Path, record: Record) -> Scores:
     if version == 1:
         format_1.upgrade_scores(arrays, text, record)
     return Scores(
-        **{name: arrays[name] for name in ARRAYS},
+        **{name: arrays[name] for name in ARRAYS if name in arrays},
         **{name: np.array(text[name], object) for name in TEXT},
         findings=[Finding(**finding) for finding in text["findings"]],
         answers=Answers(**{name: arrays[f"answers.{name}"] for name in ANSWERS}),

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import confirmation, sources, splits
+from sepl_core.data import confirmation, patients, sources, splits
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 from sepl_core.workspace import files, format_1
@@ -20,6 +20,9 @@ COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "pat
 """`key` follows the image's content, so decisions find their image again after a re-import."""
 LEFT_OUT = ["row", "image", "reason"]
 SKETCH_SIDE = 24
+DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "scanner", "device")
+HIDDEN = "benchmarks/studies"
+"""The shelf for studies that are not the user's."""
 
 
 @dataclass
@@ -92,6 +95,21 @@ class Study:
     def domains(self) -> list[str]:
         return splits.in_order(self.images["domain"].unique())
 
+    @cached_property
+    def patient_columns(self) -> dict[str, str]:
+        """The table's column for each of age, sex and site that it gives. A site that is the domain is a clinic."""
+        return patients.find_columns(list(self.table), taken=[self.info.roles.get("domain", "")])
+
+    @cached_property
+    def patients(self) -> pd.DataFrame:
+        return patients.read(self.table, self.patient_columns)
+
+    @property
+    def domain_word(self) -> str:
+        """What the study calls a domain."""
+        column = self.info.roles.get("domain", "").casefold()
+        return next((word for word in DOMAIN_WORDS if word in column), "domain")
+
     @property
     def has_groups(self) -> bool:
         return bool((self.images[["group", "patient"]] != "").to_numpy().any())
@@ -159,6 +177,12 @@ class Study:
                 if len(problems) == most:
                     break
         return problems
+
+    def check_sources(self) -> None:
+        if problems := self.source_problems():
+            raise SeplError(
+                f"{problems[0]} Images affected: {len(problems):,}. Import the study again under the same name."
+            )
 
     def save_info(self) -> None:
         with files.database(self.file) as db:

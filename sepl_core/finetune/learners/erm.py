@@ -16,6 +16,7 @@ class Erm(nn.Module):
     """The progress at which the optimiser forgets its state."""
     average_from: float | None = None
     retrain_on_all = False
+    largest_gradient: float | None = None
 
     def __init__(self, featurizer: nn.Module, head: nn.Linear, domains: int) -> None:
         super().__init__()
@@ -28,6 +29,20 @@ class Erm(nn.Module):
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         return risks(self.head(encode(self.featurizer, inputs)), labels).mean()
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        """Those that start from nothing. A whole network lists its head too, so they are found by module."""
+        heads = [module for name, module in self.named_children() if "featurizer" not in name]
+        return [one for module in heads for one in module.parameters() if one.requires_grad]
+
+    def body_rates(self) -> list[tuple[list[nn.Parameter], float]]:
+        """The other parameters, in groups, each with its share of the learning rate."""
+        heads = set(self.head_parameters())
+        return [([one for one in self.parameters() if one.requires_grad and one not in heads], 1.0)]
+
+    def pace(self, progress: float) -> float:
+        """The share of the learning rate at this point."""
+        return 1.0
 
 
 def encode(featurizer: nn.Module, inputs: Tensor) -> Tensor:

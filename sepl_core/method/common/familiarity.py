@@ -1,9 +1,11 @@
-"""Whether an image is like the training images: Mahalanobis distance, averaged over the layers.
+"""How like the training images an image is: like them, the same kind from another camera, or another kind.
 
-The last layer alone knows what an image shows, not how it was taken, and lets phone photos pass for dermoscopy.
+The measure is each layer's Mahalanobis distance. Early layers notice a camera, and deep ones what the image shows.
 """
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,20 +13,28 @@ from torch import Tensor
 
 from sepl_core.method.common.gaussian import Gaussian, fit_gaussian, width_of
 from sepl_core.method.common.sample import Sample, chunks, folds_by_group, span
+from sepl_core.method.common.skin import Gate, SkinProbe
 
 FOLDS = 3
 FIT_ROWS = 6000
+KIND_ROWS = 1000
+"""Enough to say what kind of image a study holds."""
 FALSE_ALARMS = 0.017
-"""The share of unseen images from the study itself that may be called unfamiliar."""
+"""The share of unseen images from the study itself that may be called unusual."""
 MARGIN = 2.2
 SMALL_STUDY_MARGIN = 30
 """The limit is at least (MARGIN + this / images judged) deviations, since a quantile of a few images is too low."""
-DOMAIN_FIT_ROWS = 1500
-DOMAIN_JUDGED_ROWS = 300
-FEWEST_ROWS = 10
-DOMAIN_QUANTILE = 0.9
-FEWEST_DOMAINS = 3
-"""The median of fewer is not typical of anything."""
+REACH = math.log(3)
+"""In the deep layers, another kind of image has at least three times the usual squared distance..."""
+SKIN_REACH = math.log(8)
+"""...but skin is so unlike all else that dermatoscopes can be given more room."""
+
+
+class Likeness(NamedTuple):
+    same_kind: Tensor
+    """Only these images get an answer."""
+    usual: Tensor
+    """Of the same kind, and with the look of the training images too."""
 
 
 @dataclass
@@ -34,30 +44,58 @@ class Familiarity:
     spread: Tensor
     """The mean and deviation of each layer's log distance, on images that it was not fitted to."""
     limit: float
+    """The strangeness beyond which an image is unusual."""
+    deep: list[int] = field(default_factory=list)
+    """Which of the Gaussians say whether an unusual image is of another kind. With none, it always is."""
+    reach: float = REACH
+    gate: Gate | None = None
 
-    def strangeness(self, layers: list[Tensor]) -> Tensor:
-        return self.standardised(torch.stack([one.log_distance(layers[one.layer]) for one in self.gaussians], 1))
+    def __call__(self, layers: list[Tensor]) -> Likeness:
+        distances = torch.stack([one.log_distance(layers[one.layer]) for one in self.gaussians], 1)
+        usual = self.strangeness(distances) <= self.limit
+        same_kind = usual | self.within_reach(distances)
+        if self.gate:
+            same_kind &= ~self.gate.shuts_out(layers)
+        return Likeness(same_kind, usual & same_kind)
 
-    def standardised(self, log_distances: Tensor) -> Tensor:
+    def strangeness(self, log_distances: Tensor) -> Tensor:
         return ((log_distances - self.centre) / self.spread).mean(1)
 
+    def within_reach(self, log_distances: Tensor) -> Tensor:
+        return (log_distances - self.centre)[:, self.deep].sum(1) < self.reach * len(self.deep)
 
-def fit_familiarity(sample: Sample, rng: np.random.Generator) -> tuple[Familiarity, np.ndarray]:
-    """Also which training images pass, each under a distance and a limit that were set without its group."""
+
+def fit_familiarity(sample: Sample, skin: SkinProbe | None, rng: np.random.Generator) -> tuple[Familiarity, np.ndarray]:
+    """Also which training images get an answer, each under a distance and a limit that were set without its group."""
     order = rng.permutation(len(sample.rows))
     folds = folds_by_group(sample.groups, FOLDS, rng)
+    reach, gate = _by_kind(_layers(sample, order[:KIND_ROWS]), skin)
     strangeness = np.empty(len(order))
+    within_reach = np.empty(len(order), bool)
     for fold in range(FOLDS):
         judged = np.flatnonzero(folds == fold)
-        familiarity, strangeness[judged] = _fit(sample, order[folds[order] != fold][:FIT_ROWS], judged)
-    between_domains = _limit_between_domains(sample, order, folds)
-    limits = np.array([max(_limit(strangeness[folds != fold]), between_domains) for fold in range(FOLDS)])
-    familiarity.limit = max(_limit(strangeness), between_domains)
-    return familiarity, strangeness <= limits[folds]
+        familiarity, distances = _fit(sample, order[folds[order] != fold][:FIT_ROWS], judged, reach)
+        strangeness[judged] = familiarity.strangeness(distances).numpy()
+        within_reach[judged] = familiarity.within_reach(distances).numpy()
+    limits = np.array([_limit(strangeness[folds != fold]) for fold in range(FOLDS)])
+    answered = (strangeness <= limits[folds]) | within_reach
+    if gate:
+        answered &= ~torch.cat([gate.shuts_out(_layers(sample, some)) for some in chunks(len(order))]).numpy()
+    familiarity.limit = _limit(strangeness)
+    familiarity.gate = gate
+    return familiarity, answered
 
 
-def _fit(sample: Sample, fitted: np.ndarray, judged: np.ndarray) -> tuple[Familiarity, np.ndarray]:
-    """A distance with no limit yet, and the strangeness of the rows that set its scale."""
+def _by_kind(study: list[Tensor], skin: SkinProbe | None) -> tuple[float, Gate | None]:
+    return (SKIN_REACH, skin.gate_for(study)) if skin and skin.is_skin(study) else (REACH, None)
+
+
+def _layers(sample: Sample, rows: np.ndarray | slice) -> list[Tensor]:
+    return [sample.layer(index, rows, width_of(layer)) for index, layer in enumerate(sample.layers)]
+
+
+def _fit(sample: Sample, fitted: np.ndarray, judged: np.ndarray, reach: float) -> tuple[Familiarity, Tensor]:
+    """A distance with no limit yet, and the log distances of the rows that set its scale."""
     gaussians = [
         fit_gaussian(
             index, sample.layer(index, fitted, width_of(layer)), sample.resaving_moves[:, span(sample.layers, index)]
@@ -65,9 +103,9 @@ def _fit(sample: Sample, fitted: np.ndarray, judged: np.ndarray) -> tuple[Famili
         for index, layer in enumerate(sample.layers)
         if not layer.is_head
     ]
+    deep = [place for place, one in enumerate(gaussians) if sample.layers[one.layer].is_deep]
     distances = _log_distances(sample, gaussians, judged)
-    familiarity = Familiarity(gaussians, distances.mean(0), distances.std(0, correction=0) + 0.01, limit=0.0)
-    return familiarity, familiarity.standardised(distances).numpy()
+    return Familiarity(gaussians, distances.mean(0), distances.std(0, correction=0) + 0.01, 0.0, deep, reach), distances
 
 
 def _log_distances(sample: Sample, gaussians: list[Gaussian], rows: np.ndarray) -> Tensor:
@@ -81,21 +119,3 @@ def _log_distances(sample: Sample, gaussians: list[Gaussian], rows: np.ndarray) 
 def _limit(usual: np.ndarray) -> float:
     deviations = MARGIN + SMALL_STUDY_MARGIN * FOLDS / len(usual)
     return float(max(np.quantile(usual, 1 - FALSE_ALARMS), deviations * usual.std()))
-
-
-def _limit_between_domains(sample: Sample, order: np.ndarray, folds: np.ndarray) -> float:
-    """A new clinic may differ from the study as much as its clinics typically differ from each other."""
-    if sample.domain_folds is None:
-        return 0.0
-    domains = sample.domain_folds[order]
-    aside = folds[order] == 0
-    reached = []
-    for domain in range(domains.max() + 1):
-        fitted = order[(domains != domain) & ~aside][:DOMAIN_FIT_ROWS]
-        judged = order[(domains != domain) & aside][:DOMAIN_JUDGED_ROWS]
-        new = order[domains == domain][:DOMAIN_JUDGED_ROWS]
-        if min(len(fitted), len(judged), len(new)) >= FEWEST_ROWS:
-            others = _fit(sample, fitted, judged)[0]
-            strangeness = others.standardised(_log_distances(sample, others.gaussians, new))
-            reached.append(float(strangeness.quantile(DOMAIN_QUANTILE)))
-    return float(np.median(reached)) if len(reached) >= FEWEST_DOMAINS else 0.0

@@ -9,6 +9,7 @@ from scipy.special import expit, logit, nctdtrit, ndtri
 
 from sepl_core.method.common.outcome import OutOfFold
 from sepl_core.scoring.rates import wilson
+from sepl_core.settings import WORST_MISSES
 
 COVERAGE = 0.9
 FEW_IMAGES = 10
@@ -20,11 +21,11 @@ HIGHEST_ALERT = 0.5
 FAIRNESS_SLACK = 0.005
 """Balanced accuracy that may be given up for plain accuracy."""
 FEWEST_MISSES = 3
-"""A domain sets a threshold of its own only if the aim lets it miss this many. Else one odd case would set it."""
-WORST_MISSES = 2
-"""Even an unlucky study must not miss more than this many times what the aim allows..."""
+"""A domain or class sets its own threshold only if the aim lets it miss this many. Else one odd case would set it."""
+ASSUMED_MISSES = 0.5
+"""Of the misses that the aim allows, the share that is allowed where they cannot be counted."""
 ASSURANCE = 0.99
-"""...with this confidence."""
+"""The confidence with which the flag stays within WORST_MISSES."""
 
 
 class Predictions(NamedTuple):
@@ -61,6 +62,14 @@ class Aims(NamedTuple):
     sensitivity: float
     fair: bool
     """Whether to correct for rare classes when naming one."""
+    least_share: float = 0.0
+    """No class is taken to be rarer than this."""
+    assumed: float = 0.0
+    """How far the test of the aim rests on an assumption and not on labelled images, from 0 to 1."""
+
+    @property
+    def guarded_sensitivity(self) -> float:
+        return 1 - (1 - self.sensitivity) * (1 - (1 - ASSUMED_MISSES) * self.assumed)
 
 
 class Cases(NamedTuple):
@@ -72,29 +81,36 @@ class Cases(NamedTuple):
 
 def fit_rule(answers: OutOfFold, cases: Cases, aims: Aims) -> Rule:
     shares = np.maximum(cases.truth.sum(axis=0), FEW_IMAGES / 2) / len(cases.truth)
+    shares = np.maximum(shares, aims.least_share)
     boost = _fair_boost(answers.by_group, shares) if aims.fair else np.ones(len(shares))
     rule = Rule(boost, _floors(answers, cases.truth, shares, aims), aims.serious, alert=2.0)
     if aims.serious.any():
-        rule.alert = min(HIGHEST_ALERT, *_alerts(rule, answers, cases, aims.sensitivity))
+        rule.alert = min(HIGHEST_ALERT, *_alerts(rule, answers, cases, aims))
     return rule
 
 
-def _alerts(rule: Rule, answers: OutOfFold, cases: Cases, sensitivity: float) -> Iterator[float]:
+def _alerts(rule: Rule, answers: OutOfFold, cases: Cases, aims: Aims) -> Iterator[float]:
     """One for each setting in which the aim has to be met."""
     serious = cases.truth[:, rule.serious].sum(axis=1)
+    sensitivity = aims.guarded_sensitivity
+    fewest_cases = FEWEST_MISSES / (1 - aims.sensitivity)
     at_home = rule(answers.by_group)
     yield _alert(at_home, serious, sensitivity)
-    yield _safe_alert(at_home.concern, serious, cases.groups, sensitivity)
+    yield _safe_alert(at_home.concern, serious, cases.groups, aims.sensitivity)
     if answers.by_domain is None:
         return
     abroad = rule(answers.by_domain)
     yield (pooled := _alert(abroad, serious, sensitivity))
+    # No real domain stands behind an assumption, so allow for one that sees only the class that is hardest to catch.
+    for of_class in cases.truth[:, rule.serious].T:
+        if aims.assumed and of_class.sum() >= fewest_cases:
+            yield _alert(abroad, of_class, sensitivity)
     flagged = abroad.attention | (abroad.concern >= pooled)
     for domain in np.unique(cases.domains):
         in_domain = serious * (cases.domains == domain)
         caught = wilson(round(in_domain @ flagged), round(in_domain.sum()))
         surely_missed = caught.high < sensitivity
-        if surely_missed and caught.total * (1 - sensitivity) >= FEWEST_MISSES:
+        if surely_missed and caught.total >= fewest_cases:
             yield _alert(abroad, in_domain, sensitivity)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sepl_core.data.splits import at_first_image
 from sepl_core.features.pooling import Layer
 from sepl_core.method.common.evidence import Evidence, SoftLabels, Targets
 
@@ -84,6 +85,11 @@ class Sample:
         return folds_by_domain(self.domains, self.groups)
 
     @property
+    def all_seen(self) -> bool:
+        """Whether the network may have trained on every one of the images."""
+        return self.reference is not None and not self.reference.unseen.any()
+
+    @property
     def calibration_rows(self) -> np.ndarray:
         """Where confidence can be judged."""
         if self.reference and self.reference.unseen.any():
@@ -92,7 +98,7 @@ class Sample:
 
     def calibration_targets(self, flips: Tensor) -> Targets:
         """What to judge it against, for every row."""
-        if self.reference and not self.reference.unseen.any():
+        if self.reference and self.all_seen:
             return SoftLabels(self.reference.check.from_image)
         return self.evidence.under(flips)
 
@@ -117,8 +123,7 @@ def folds_by_group(groups: np.ndarray, count: int, rng: np.random.Generator) -> 
 
 def folds_by_domain(domains: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
     """Folds of whole domains, or None if there are too few. A group goes with its first image; no domain is -1."""
-    _, firsts, codes = np.unique(groups, return_index=True, return_inverse=True)
-    names, homes, sizes = np.unique(domains[firsts][codes], return_inverse=True, return_counts=True)
+    names, homes, sizes = np.unique(at_first_image(domains, groups), return_inverse=True, return_counts=True)
     named = np.array([name != "" for name in names])
     if (named & (sizes >= SMALLEST_DOMAIN)).sum() < FEWEST_DOMAINS:
         return None

@@ -36,7 +36,7 @@ def single_layers(layers: list[Layer]) -> list[MemberPlan]:
 
 def spanning(layers: list[Layer]) -> list[MemberPlan]:
     body = [i for i, layer in enumerate(layers) if not layer.is_head]
-    deep = [i for i in body if layers[i].depth > 0.5]
+    deep = [i for i, layer in enumerate(layers) if layer.is_deep]
     return [MemberPlan("Deep layers", deep, 2048, 1.5), MemberPlan("All layers", body, MOST, 3.0)]
 
 

@@ -8,8 +8,9 @@ from sepl_core.diagnose import case_report, explain, sentences
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.diagnose.inputs import Item
 from sepl_core.ui import networks, pictures, selection
+from sepl_core.ui.diagnose import patient_form, saved_cases
 from sepl_core.ui.layers import layer_maps
-from sepl_core.ui.text import plain
+from sepl_core.ui.text import go, plain
 from sepl_core.workspace.runs import Run
 
 HEIGHT = 390
@@ -33,11 +34,17 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
             pictures.show(image, "The uploaded image", height=280)
         return
 
-    if verdict := sentences.attention(model, answer):
-        alert, icon = (st.warning, "warning") if answer.attention else (st.info, "check_circle")
-        alert(plain(verdict[1]), icon=f":material/{icon}:", title=plain(f"{verdict[0]}: {_short(answer.name)}"))
+    top = st.container()
     left, right = st.columns([6, 5], gap="large")
     with right:
+        if answer.other_camera:
+            _other_camera(model)
+        diagnoses = st.container()
+        patient = patient_form.ask(model, f"{st.session_state.upload} {answer.name}")
+    answer = model.knowing(answer, patient)
+    with top:
+        _verdict(model, answer)
+    with diagnoses:
         _diagnoses(model, answer)
     with left:
         frame = st.container()
@@ -55,14 +62,30 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
         with expander:
             layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
     _similar(model, run, answer, item)
-    st.download_button(
+    row = st.container(horizontal=True)
+    row.download_button(
         "Printable report",
-        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.whole, 0.5)),
+        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.whole, 0.5), str(patient)),
         "case-report.html",
         icon=":material/print:",
         on_click="ignore",
         type="primary",
     )
+    if row.button("Save this case", icon=":material/bookmark_add:", help="To enter its biopsy result later."):
+        saved_cases.save_dialog(model, answer, data, patient)
+
+
+def _verdict(model: Diagnoser, answer: Answer) -> None:
+    if verdict := sentences.attention(model, answer):
+        alert, icon = (st.warning, "warning") if answer.attention else (st.info, "check_circle")
+        alert(plain(verdict[1]), icon=f":material/{icon}:", title=plain(f"{verdict[0]}: {_short(answer.name)}"))
+
+
+def _other_camera(model: Diagnoser) -> None:
+    with st.container(border=True, gap="xsmall"):
+        caution = plain(sentences.other_camera(model.record))
+        st.markdown(f":orange[:material/photo_camera:] **Another camera?** :small[{caution}]")
+        go("Test it at your clinic", "new_clinic", primary=False, task="new")
 
 
 def _short(name: str) -> str:
@@ -75,7 +98,10 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
         serious = " :orange-badge[serious]" if model.model.rule.serious[index] else ""
         chance = float(answer.probabilities[index])
         best = " :primary-badge[best match]" if index == answer.named else ""
-        st.progress(min(chance, 1.0), f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}{best}")
+        text = f"**{plain(wording.chance(chance))}** {plain(model.names[index])}{serious}{best}"
+        if alone := answer.from_image:
+            text += f" :gray[{plain(wording.chance(alone.probabilities[index]))} from the image alone]"
+        st.progress(min(chance, 1.0), text)
 
     st.subheader("Plausible diagnoses", anchor=False)
     for index in answer.plausible:

@@ -4,6 +4,7 @@ import streamlit as st
 
 from sepl_core.ui import selection
 from sepl_core.ui.text import guarded
+from sepl_core.workspace.records import EVALUATION
 from sepl_core.workspace.runs import Run
 
 STARTER = ""
@@ -11,7 +12,7 @@ STARTER = ""
 
 def choose() -> Run | None:
     """None is the starter. If the chosen model is gone, the page stops: no other may answer in its place."""
-    runs = {run.id: run for run in selection.all_runs()}
+    runs = {run.id: run for run in selection.all_runs() if run.record.kind != EVALUATION}
     names = {key: run.record.name + " (flipped labels)" * bool(run.settings.flip) for key, run in runs.items()}
     names = {STARTER: "Starter model", **names}
     wanted = st.session_state.get("model", st.query_params.get("model", STARTER))
@@ -27,7 +28,10 @@ def choose() -> Run | None:
         st.button("Use the starter model", on_click=st.session_state.update, kwargs={"model": STARTER})
         st.stop()
     st.session_state.model = wanted
-    st.query_params.from_dict({"model": wanted} if wanted else {})
+    if not wanted:
+        st.query_params.pop("model", None)
+    elif st.query_params.get("model") != wanted:
+        st.query_params["model"] = wanted
     return runs.get(wanted)
 
 

@@ -44,7 +44,8 @@ def by_class(shown: Shown) -> None:
 
 def by_domain(shown: Shown) -> None:
     table(tables.by_test(shown.run.record, shown.results))
-    st.caption("Each held-out domain was tested by a model that never saw it.")
+    if shown.result.new_domain:
+        st.caption("Each held-out domain was tested by a model that never saw it.")
     judged = [result for result in shown.results if not result.accuracy.plain.too_few]
     names = [tables.title(result) for result in judged]
     left, right = pair(480, 480)

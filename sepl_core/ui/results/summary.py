@@ -3,7 +3,7 @@
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.reporting import compare, verdict
+from sepl_core.reporting import compare, tables, verdict
 from sepl_core.scoring.rates import Rate
 from sepl_core.scoring.results import FOLDS, Result
 from sepl_core.ui.text import plain, table
@@ -20,11 +20,17 @@ TILE_WIDTH = 234
 
 
 def statements(record: Record, result: Result | None) -> None:
+    boxed(verdict.verdict(record, result), record.notes)
+
+
+def boxed(found: list[verdict.Statement], notes: list[str]) -> None:
+    if not found and not notes:
+        return
     with st.container(border=True, gap="xsmall"):
-        for statement in verdict.verdict(record, result):
+        for statement in found:
             detail = f"  \n:small[{plain(statement.detail)}]" if statement.detail else ""
             st.markdown(f"{MARKS[statement.tone]} **{plain(statement.headline)}**{detail}")
-        for note in record.notes:
+        for note in notes:
             st.markdown(f"{MARKS[verdict.CAUTION]} {plain(note)}")
 
 
@@ -52,6 +58,15 @@ def tiles(record: Record, result: Result) -> None:
     if record.serious:
         rate_tile("Serious cases flagged", result.flagged, "The share of serious cases marked “needs attention”.")
         rate_tile("Others cleared", result.cleared, "The share of all other cases that were not marked.")
+
+
+def with_context(record: Record, result: Result) -> None:
+    informed = record.context_results[record.results.index(result)]
+    details = wording.listed(record.context, "and")
+    figure = tables.balanced(informed.accuracy)
+    st.write(
+        plain(f"Those figures are from the image alone. Given the patient's {details}, balanced accuracy is {figure}.")
+    )
 
 
 def both_labels(original: Result, revised: Result) -> None:

@@ -33,7 +33,10 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     with right:
         if blind:
             st.subheader("What is this?", anchor=False)
-            st.caption("The label and the model's opinion appear after you answer.")
+            if worklist.labels[row]:
+                st.caption("The label and the model's opinion appear after you answer.")
+            else:
+                st.caption(plain(f"{reasons.whereabouts(worklist, row)}. Use the pathology result if there is one."))
         else:
             _opinion(reviewer, case, decided)
         _buttons(reviewer, case, visible)
@@ -43,9 +46,9 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
 def _opinion(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     worklist = reviewer.worklist
     row = case.row
-    name = worklist.study.class_name
+    name = worklist.name
     confirmed = worklist.confirmation(row)
-    where = " · ".join(filter(None, [worklist.study.images["image_id"].iloc[row], worklist.domains[row]]))
+    where = reasons.whereabouts(worklist, row)
     given, suggested = st.columns(2, border=True)
     given.markdown(
         f":gray[:small[Label{plain(f', confirmed by {confirmed}') if confirmed else ''}]]  "
@@ -68,7 +71,7 @@ def _buttons(reviewer: Reviewer, case: Finding, visible: bool) -> None:
     row = case.row
     blind = reviewer.mode == "blind"
     lesion = worklist.lesion(row)
-    name = worklist.study.class_name
+    name = worklist.name
     whole = bool(lesion) and st.checkbox(
         f"Apply to all {len(lesion) + 1} images of this lesion or patient", key=f"whole {worklist.keys[row]}"
     )
@@ -76,9 +79,11 @@ def _buttons(reviewer: Reviewer, case: Finding, visible: bool) -> None:
     actions.free_the_keys(whole, reviewer.mode, st.session_state.get("windowed"), st.session_state.pinned[0])
 
     def labelled(label: str) -> str:
+        if blind and not worklist.labels[row]:  # the model's view would colour the next answers, which test it
+            return f"Labelled as {name(label)}."
         if blind:
             return (
-                f"You said {name(label)}. The label was {name(worklist.labels[row]) or 'empty'}, "
+                f"You said {name(label)}. The label was {name(worklist.labels[row])}, "
                 f"and the model favoured {name(worklist.favourite(row))}."
             )
         return f"{'Kept as' if label == worklist.labels[row] else 'Relabelled as'} {name(label)}."
@@ -99,7 +104,7 @@ def _buttons(reviewer: Reviewer, case: Finding, visible: bool) -> None:
         with st.container(horizontal=True):
             choice("Keep the label", worklist.labels[row], "K", True)
             choice("Take the suggestion", worklist.suggested[row] if worklist.disputable(row) else "", "A", True)
-    classes = worklist.study.info.classes
+    classes = list(worklist.choices())
     with st.container(horizontal=True, gap="xsmall", vertical_alignment="bottom"):
         for number, label in enumerate(classes[:NUMBERED], 1):
             choice(plain(name(label)), label, str(number))
@@ -133,7 +138,7 @@ def _comment(reviewer: Reviewer, row: int) -> None:
 def _context(reviewer: Reviewer, row: int) -> None:
     worklist = reviewer.worklist
     blind = reviewer.mode == "blind"
-    name = worklist.study.class_name
+    name = worklist.name
     strips = [("Same lesion or patient", worklist.lesion(row)[:3], not blind)]
     if not blind:
         strips += [
@@ -156,7 +161,7 @@ def _pair(reviewer: Reviewer, case: Finding) -> None:
     for row, cell in zip((case.row, case.other), st.columns(2), strict=True):
         with cell, guarded():
             about = [
-                worklist.study.class_name(worklist.labels[row]),
+                worklist.name(worklist.labels[row]),
                 worklist.domains[row],
                 worklist.study.images["image_id"].iloc[row],
             ]

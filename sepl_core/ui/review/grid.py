@@ -18,7 +18,7 @@ PAGE = 18
 def show(reviewer: Reviewer, queue: pd.DataFrame) -> None:
     worklist = reviewer.worklist
     blind = reviewer.mode == "blind"
-    name = worklist.study.class_name
+    name = worklist.name
     rows = queue["row"].drop_duplicates().tolist()
     bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
@@ -54,7 +54,5 @@ def show(reviewer: Reviewer, queue: pd.DataFrame) -> None:
             )
         bulk("Unsure", act=partial(reviewer.mark, chosen, "unsure"))
         bulk("Exclude", act=partial(reviewer.mark, chosen, "exclude"))
-        label = st.selectbox(
-            "Class", worklist.study.info.classes, format_func=name, label_visibility="collapsed", width=200
-        )
+        label = st.selectbox("Class", worklist.choices(), format_func=name, label_visibility="collapsed", width=200)
         bulk(f"Label as {plain(name(label))}", act=partial(reviewer.label, chosen, label))

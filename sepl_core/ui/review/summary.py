@@ -10,7 +10,9 @@ from sepl_core.review.state import ReviewState
 from sepl_core.review.tally import RECENT, Tally, agreement, tally
 from sepl_core.review.worklist import Worklist
 from sepl_core.ui import job_cards, manage
+from sepl_core.ui.text import go
 from sepl_core.workspace import runs
+from sepl_core.workspace.records import TRAINED
 
 WORTHWHILE = 0.1
 
@@ -71,7 +73,9 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
     with retraining:
         st.subheader("Retrain", anchor=False)
         st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
-        if st.button(
+        if worklist.run.record.kind != TRAINED:
+            go("Adapt with corrections", "new_clinic", step="Adapt")
+        elif st.button(
             "Retrain with corrections",
             type="primary",
             disabled=not (decided.labels or decided.excluded or decided.same),

@@ -47,7 +47,7 @@ def viewer(worklist: Worklist, row: int, map_for: str | None) -> bool:
             top = down * (image.height - height)
             image = image.crop((round(left), round(top), round(left + width) + 1, round(top + height) + 1))
         with frame:
-            caption = f"Yellow speaks for {worklist.study.class_name(str(map_for))}" if mapped else None
+            caption = f"Yellow speaks for {worklist.name(str(map_for))}" if mapped else None
             pictures.show(
                 ImageOps.contain(image, (pictures.LARGE, pictures.LARGE)), "The image under review", caption, HEIGHT
             )

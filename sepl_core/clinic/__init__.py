@@ -1,0 +1,1 @@
+"""Take a model to a new clinic: look, label, adapt and decide."""

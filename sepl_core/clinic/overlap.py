@@ -1,0 +1,62 @@
+"""Which of a study's images a model has learnt from, as far as that can be known."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from sepl_core.method.common.sample import chunks
+from sepl_core.method.model import Model
+from sepl_core.workspace import model_file, runs
+from sepl_core.workspace.records import TRAINED
+from sepl_core.workspace.runs import Run
+from sepl_core.workspace.studies import Study
+
+PUBLIC_LESION = r"(HAM|IL|BCN)_\d+"
+"""Only these ids mean one lesion everywhere. Two clinics may each have a "patient 12"."""
+SAME_IMAGE = 0.8
+"""The likeness from which an image is taken to repeat a training image."""
+SHA_LENGTH = 32
+
+
+def isic_numbers(study: Study) -> np.ndarray:
+    """The number in each image's ISIC id, or -1."""
+    found = study.images["image_id"].str.extract(r"(?i)ISIC_(\d{7})", expand=False)
+    return pd.to_numeric(found).fillna(-1).to_numpy(np.int32)
+
+
+def learnt_from(model: Model, source: Run | None, study: Study, features: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """With the other images of their groups."""
+    found = np.isin(isic_numbers(study), model.isic_numbers)
+    for run in lineage(source):
+        trained = run.scores.trained
+        names = pd.Series(run.scores.group_names[trained], dtype=str)
+        found |= np.isin(study.images["sha"], [key[:SHA_LENGTH] for key in run.scores.keys[trained]])
+        found |= study.images["group"].isin(names[names.str.fullmatch(PUBLIC_LESION)]).to_numpy()
+        found |= closest_likeness(run, features) > SAME_IMAGE
+    return np.isin(groups, groups[found])
+
+
+def can_be_known(model: Model, source: Run | None) -> bool:
+    """Not for a model that was imported without its study."""
+    return bool(len(model.isic_numbers)) or any(run.record.kind == TRAINED for run in lineage(source))
+
+
+def lineage(run: Run | None) -> Iterator[Run]:
+    """The run and those that it came from, where their training images are on record here."""
+    by_id = {other.id: other for other in runs.all_runs()}
+    while run:
+        if run.has_scores and run.scores.trained.any():
+            yield run
+        run = by_id.get(run.record.source)
+
+
+def closest_likeness(run: Run, features: np.ndarray) -> np.ndarray:
+    """Each image's highest cosine with any of the run's training images."""
+    embedding = model_file.loads((run.folder / runs.EMBEDDER).read_bytes())(features)
+    trained = run.scores.embedding[run.scores.trained].astype(np.float32)
+    by_block = [
+        np.concatenate([(embedding[ours] @ trained[theirs].T).max(axis=1) for ours in chunks(len(embedding))])
+        for theirs in chunks(len(trained))
+    ]
+    return np.max(by_block, axis=0)

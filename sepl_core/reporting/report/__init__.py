@@ -1,0 +1,1 @@
+"""The report for an ethics board or a journal."""

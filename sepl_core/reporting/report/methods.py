@@ -1,0 +1,120 @@
+"""The methods, written from a run's settings."""
+
+from sepl_core.reporting.report.document import Paragraph
+from sepl_core.reporting.report.subject import Subject
+from sepl_core.scoring.results import FOLDS, POOLED
+from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SMALL_VIT
+from sepl_core.wording import aim, counted, listed
+from sepl_core.workspace.records import ADAPTED, EVALUATION, TRAINED, Record
+
+NETWORKS = {SMALL_VIT: "DINOv2-S", BASE_VIT: "DINOv2-B", CONVNEXT: "ConvNeXt-T", RESNET: "ResNet-50"}
+STATISTICS = (
+    "Rates have 95% Wilson intervals, widened by the design effect where images share a lesion or patient. The AUROC's "
+    "interval is Wilson's for as many cases as the smaller side has lesions or patients, which is conservative. "
+    "Balanced accuracy is the mean sensitivity of the classes that occur. PPV and NPV hold only for this test's mix of "
+    "diagnoses. Images that the model called unfamiliar are counted with their answers. Nothing was imputed."
+)
+
+
+def methods(subject: Subject) -> list[Paragraph]:
+    record = subject.record
+    return [
+        Paragraph(" ".join(filter(None, [_network(record), _probes(record), _adaptation(record)])), "Model."),
+        Paragraph(_output(record), "Output."),
+        Paragraph(_test(subject), "Test."),
+        Paragraph(STATISTICS, "Statistics."),
+    ]
+
+
+def _network(record: Record) -> str:
+    settings = record.settings
+    names = listed([NETWORKS.get(name, name) for name in settings.backbones], "and")
+    if settings.learner:
+        part = "all layers" if settings.depth == "whole" else f"the last {counted(settings.blocks, 'block')}"
+        state = f"of which {part} of the first were fine-tuned with {LEARNERS[settings.learner]}"
+    else:
+        state = "with the authors' own weights" if settings.checkpoint else "pretrained and frozen"
+    return (
+        f"The model learnt from {counted(sum(record.counts), 'image')} of “{record.study_name}”, with SEPL's "
+        f"{settings.preset} preset and seed {settings.seed}. Each image was resized to 224 × 224 pixels and passed "
+        f"through {names}, {state}."
+    )
+
+
+def _probes(record: Record) -> str:
+    settings = record.settings
+    if settings.preset == "paper":
+        text = (
+            f"Linear probes on its layers were trained with {counted(settings.rounds, 'round')} of MixMatch, in which "
+            f"the {settings.gamma:.0%} most ambiguous images lost their labels. Their votes were merged by "
+            f"{AGGREGATORS[settings.aggregator].lower().replace('dawid-skene', 'Dawid-Skene')} (Lu and Wang, "
+            "arXiv 2512.10818)."
+        )
+    else:
+        text = (
+            "Kernel ridge probes on six depths of each network were weighted and calibrated on their out-of-fold "
+            "scores, through an estimate of how often labels are wrong, and refitted once on the cleaned labels."
+        )
+    if record.is_tuned:
+        text += (
+            " A second DINOv2-S, cut after nine blocks, had its last six tuned on six sevenths of the groups, with "
+            "crops and other cameras' looks as augmentation. The remaining seventh set its weight in the answer."
+        )
+    if settings.flip:
+        text += f" As an experiment, {settings.flip:.0%} of the training labels were flipped at random."
+    return text
+
+
+def _adaptation(record: Record) -> str:
+    if record.kind != ADAPTED:
+        return ""
+    return (
+        f"That model, “{record.source_name}”, was then adapted on {counted(record.taught, 'labelled image')} of "
+        f"“{record.tested_on}”: with its logits as the prior, a temperature, an offset for each class and a Gaussian "
+        "process on its features were fitted, and its thresholds were set again."
+    )
+
+
+def _output(record: Record) -> str:
+    text = f"The model gives a chance for each of {len(record.known)} classes and names one"
+    text += (
+        "."
+        if (record.settings.preset, record.taught) == ("paper", 0)
+        else ", after a correction for how rare each class is."
+    )
+    if record.serious:
+        serious = listed([record.class_name(label) for label in record.serious], "and")
+        text += (
+            f" It flags an image for attention when a serious class ({serious}) cannot be ruled out. That threshold "
+            f"aims at a sensitivity of {aim(record.settings.sensitivity)}, and no test image's label had a part in it."
+        )
+    return text + " The figures here are from the image alone, without the patient's details."
+
+
+def _test(subject: Subject) -> str:
+    record = subject.record
+    result = subject.result
+    word = subject.study.domain_word
+    if record.kind == EVALUATION:
+        text = f"The model was applied, unchanged, to the labelled images of “{record.tested_on}”."
+    elif record.kind == ADAPTED and result.kind == FOLDS:
+        text = "The adaptation was tested by five-fold cross-validation."
+    elif record.kind == ADAPTED:
+        text = "The test images were a random sample, one to a lesion or patient, that the model was never adapted on."
+    elif result.kind == FOLDS:
+        text = "Each test image was scored by probes that never saw its group, under a calibration from other folds."
+    elif result.kind == POOLED:
+        text = (
+            f"Each {word} in turn was held out and scored by a model trained on the others. The final model "
+            "learnt from all."
+        )
+    else:
+        text = f"“{result.domain}” was held out from training and used only for the test."
+    if record.kind != TRAINED and (renamed := {a: b for a, b in record.class_map.items() if b not in ("", a)}):
+        text += (
+            " Labels were matched as follows: "
+            f"{'; '.join(f'{a} as {record.class_name(b)}' for a, b in renamed.items())}."
+        )
+    if subject.study.has_groups:
+        return f"{text} Images of one lesion or patient were never on both sides."
+    return f"{text} The study does not say which images share a lesion or patient, so each was taken to be separate."

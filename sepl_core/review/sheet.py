@@ -1,0 +1,85 @@
+"""Images to label as a table, and the filled table as entries in the log."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from sepl_core.data import columns
+from sepl_core.data.sources import Source
+from sepl_core.data.tables import read_tables
+from sepl_core.errors import SeplError
+from sepl_core.review import state
+from sepl_core.workspace import clinic_plan, decisions, files
+from sepl_core.workspace.clinic_plan import Plan
+from sepl_core.workspace.decisions import Entry
+from sepl_core.workspace.studies import Study
+
+
+def listing(study: Study, plan: Plan, keys: Sequence[str]) -> pd.DataFrame:
+    test = set(plan.test)
+    return pd.DataFrame(
+        {
+            "image_id": study.images["image_id"].iloc[[study.row_of[key] for key in keys]].tolist(),
+            "purpose": ["test" if key in test else "teach" for key in keys],
+        }
+    )
+
+
+def labelled(study: Study) -> set[str]:
+    """The keys of the images that have a label, from import or from Review."""
+    return {*state.read(study).labels, *study.images["key"][study.images["label"] != ""]}
+
+
+def waiting(study: Study, plan: Plan) -> list[str]:
+    """The keys of the chosen images that have no label yet, and were not excluded."""
+    done = labelled(study) | state.read(study).excluded
+    return [key for key in plan.in_turns if key in study.row_of and key not in done]
+
+
+def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int, str]:
+    """The label for each of the study's rows that has one in the sheet. `known` are the classes by any spelling."""
+    tables = [table for table in read_tables(source) if columns.named(table, "image") and columns.named(table, "label")]
+    if len(tables) != 1:
+        raise SeplError(f"{source.name} needs one sheet with the columns image_id and label.")
+    names, labels = (tables[0][columns.named(tables[0], role)[0]] for role in ("image", "label"))
+    ids = study.images["image_id"].tolist()
+    rows = {name.casefold(): row for row, name in enumerate(ids)} | {name: row for row, name in enumerate(ids)}
+    found: dict[int, str] = {}
+    for number, name, label in zip(names.index, names, columns.tidy(labels), strict=True):
+        if not label:
+            continue
+        if (row := rows.get(name, rows.get(name.casefold()))) is None:
+            raise SeplError(f'Row {number} names the image "{name}", which is not in the study. Nothing was saved.')
+        if (code := known.get(columns.spelling(label))) is None:
+            raise SeplError(
+                f'Row {number} has the label "{label}". Use one of {", ".join(sorted(set(known.values())))}, '
+                "or add it as a class first. Nothing was saved."
+            )
+        if found.setdefault(row, code) != code:
+            raise SeplError(f'"{name}" has two different labels, the second in row {number}. Nothing was saved.')
+    if not found:
+        raise SeplError(f"The label column of {source.name} is empty.")
+    return found
+
+
+def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> int:
+    """As one action, which Undo takes back. Returns how many were new: the same sheet twice changes nothing."""
+    reviewer = files.clean_name(reviewer, "reviewer")
+    said = state.read(study).answers
+    batch = files.new_id()
+    images = study.images.iloc[list(labels)][["key", "image_id", "label"]].to_numpy()
+    entries = [
+        Entry(batch, reviewer, key, image_id, "keep" if label == before else "relabel", before, label, mode="blind")
+        for (key, image_id, before), label in zip(images, labels.values(), strict=True)
+        if said.get(key, {}).get(reviewer) != label
+    ]
+    decisions.append(study, entries)
+    return len(entries)
+
+
+def add_class(study: Study, name: str, serious: bool, known: dict[str, str]) -> None:
+    if columns.spelling(name) in known:
+        raise SeplError(f'"{name}" is a class already: {known[columns.spelling(name)]}.')
+    plan = clinic_plan.read(study)
+    plan.added[files.clean_name(name, "class")] = serious
+    clinic_plan.write(study, plan)

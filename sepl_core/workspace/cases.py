@@ -1,0 +1,40 @@
+"""Cases that a clinician saved from Diagnose, one file each. The biopsy result goes into the review log."""
+
+from dataclasses import asdict, dataclass
+
+import msgspec
+
+from sepl_core.workspace import files
+from sepl_core.workspace.studies import Study
+
+
+@dataclass
+class Case:
+    """Classes are in the study's own labels."""
+
+    key: str
+    saved: str
+    clinician: str
+    age: float | None
+    sex: str
+    site: str
+    impression: str
+    model: str
+    model_version: str
+    answer: str
+    """The model's best match when the case was saved, or empty if it gave none."""
+    attention: bool
+    chances: dict[str, float]
+    names: dict[str, str]
+    serious: list[str]
+
+
+def write(study: Study, case: Case) -> None:
+    (folder := study.folder / "cases").mkdir(exist_ok=True)
+    files.write_json(folder / f"{case.key}.json", asdict(case))
+
+
+def read(study: Study) -> list[Case]:
+    """Oldest first."""
+    found = [msgspec.convert(files.read_json(path), Case) for path in study.folder.glob("cases/*.json")]
+    return sorted(found, key=lambda case: case.saved)

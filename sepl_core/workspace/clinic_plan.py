@@ -1,0 +1,35 @@
+"""What a study keeps while a model from elsewhere is tried on it."""
+
+from dataclasses import asdict, dataclass, field
+
+import msgspec
+
+from sepl_core.workspace import files
+from sepl_core.workspace.studies import Study
+
+FILE = "clinic.json"
+
+
+@dataclass
+class Plan:
+    test: list[str] = field(default_factory=list)
+    """The keys of a random sample. No model is adapted on these images, or on their groups."""
+    teach: list[str] = field(default_factory=list)
+    class_map: dict[str, str] = field(default_factory=dict)
+    """The model's class for a label of the study, where the user said so. Empty text means that it has none."""
+    added: dict[str, bool] = field(default_factory=dict)
+    """Classes that the user added for labelling, and whether each is serious."""
+
+    @property
+    def in_turns(self) -> list[str]:
+        """By key, which is random. So neither kind comes first, and whoever stops halfway has half of each."""
+        return sorted([*self.test, *self.teach], key=lambda key: key[::-1])
+
+
+def read(study: Study) -> Plan:
+    path = study.folder / FILE
+    return msgspec.convert(files.read_json(path), Plan) if path.exists() else Plan()
+
+
+def write(study: Study, plan: Plan) -> None:
+    files.write_json(study.folder / FILE, asdict(plan))
