@@ -5,7 +5,7 @@ from sepl_core.ui import job_cards, selection
 from sepl_core.ui.clinic import decide, label, look
 from sepl_core.ui.clinic.trial import trial_of
 from sepl_core.ui.diagnose import model_choice
-from sepl_core.ui.text import heading, plain, views
+from sepl_core.ui.text import go, heading, plain, views
 
 STEPS = {"Look": look.show, "Label": label.show, "Adapt": decide.adapt, "Decide": decide.decide}
 
@@ -26,7 +26,11 @@ if not trial or not looked or st.query_params.get("task") == "new":
     left, right = st.columns([3, 2], gap="medium")
     with left.container(border=True):
         look.new_clinic_form(chosen)
-    if trial and not is_its_own:
+    if is_its_own:
+        with right.container(border=True):
+            st.write(f"**{model_name}** was made from the study that is open. Its own test is on Results.")
+            go("Results", "results", primary=False, run=source.id if source else "")
+    elif trial:
         with right.container(border=True):
             about = wording.counted(trial.study.info.count, "image")
             st.write(

@@ -3,6 +3,7 @@ import streamlit as st
 from sepl_core import wording
 from sepl_core.reporting import verdict
 from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.state import known_as
 from sepl_core.review.tally import tally
 from sepl_core.review.worklist import QUEUES, STATES, TO_LABEL, Filters
 from sepl_core.ui import access, job_cards, selection
@@ -26,7 +27,7 @@ if not name:
     with st.form("who", width=460):
         typed = st.text_input("Your name", max_chars=files.LONGEST_NAME, help="Every decision is saved under it.")
         if st.form_submit_button("Start reviewing", type="primary") and typed.strip():
-            st.session_state.name = " ".join(typed.split())
+            st.session_state.name = known_as(study, typed)
             st.rerun()
     st.stop()
 if not access.is_shared():
@@ -101,7 +102,7 @@ elif len(queue):
     grid.show(reviewer, queue)
 elif queue_name == TO_LABEL:
     st.success("You have been through all the images that were chosen.", icon=":material/task_alt:")
-    go("Adapt the model", "new_clinic", step="Adapt")
+    go("Adapt the model", "new_clinic", step="Adapt", model=run.record.source)
 elif queue_name == "Hard cases" and not run.scores.trusted.any():
     st.info("A hard case is a proven label that the model disagrees with. Mark proven labels on Data, and train again.")
 else:

@@ -32,9 +32,7 @@ study = selection.need_study()
 if job_cards.panel("train", "demo", "adapt"):
     st.stop()
 
-may_be_skin = ham10000.names_its_classes(classes.labels_of(study)) or {"benign", "malignant"} == set(
-    map(str.lower, study.info.classes)
-)
+may_be_skin = ham10000.names_its_classes(classes.labels_of(study))
 if may_be_skin and study.info.count < FEWEST_TO_TUNE and not study.info.synthetic:
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(

@@ -12,9 +12,10 @@ import pytest
 from benchmarks.harness import free_port, listening
 from sepl_core import Settings
 from sepl_core.cli import main
-from sepl_core.experiments import draws, sweep, trials
-from sepl_core.workspace import files
+from sepl_core.experiments import draws, onboard, sweep, trials
+from sepl_core.workspace import files, runs
 from tests.conftest import HELD_OUT, TINY
+from tests.test_cli import sepl
 
 LAYOUTS = {
     "vlcs": ["Caltech101", "LabelMe", "SUN09", "VOC2007"],
@@ -215,3 +216,14 @@ def test_a_cluster_survives_losing_a_worker(study, demo_table):
         assert victim.poll() is not None and len(list(files.home("benchmarks", "trials").iterdir())) == 4
     ours = [[row.mean for row in rows if row.method == "standard"] for rows in (found, expected)]
     assert ours[0] == pytest.approx(ours[1], abs=3)
+
+
+def test_onboard_prints_each_clinic_and_their_mean(study, demo_table, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(onboard, "SMALL_VIT", TINY)
+    options = ["--sizes", 0, 15, "--flip", 0, "--seeds", 1, "--backbone", TINY, "--json", tmp_path / "out.json"]
+    assert sepl("benchmark", "onboard", "--data", demo_table, *options) == 0
+    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert [row["clinic"] for row in rows[::2]] == [*study.domains, "mean of the clinics"]
+    balanced = [row["figures"]["balanced accuracy"] for row in rows[1::2]]
+    assert balanced[-1] == pytest.approx(np.mean(balanced[:-1])) and balanced[-1] > rows[-1]["figures"]["probe alone"]
+    assert capsys.readouterr().out.count("probe pooled") == 5 and len(runs.all_runs()) == 1

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from sepl_core import SeplError, Settings, import_study, predict, suspects, train
+from sepl_core.clinic import overlap
 from sepl_core.clinic.adapt import adapt
 from sepl_core.clinic.choose import to_label
 from sepl_core.clinic.evaluate import evaluate
@@ -23,7 +24,7 @@ from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, sheet, state
 from sepl_core.scoring.rates import Estimate, wilson
-from sepl_core.workspace import clinic_plan, model_file, runs, studies
+from sepl_core.workspace import clinic_plan, files, model_file, runs, studies
 from tests.conftest import TINY, clinic_from
 from tests.test_cli import sepl
 
@@ -52,8 +53,12 @@ def test_classes_are_matched_or_counted_apart(run, clinic_table, tmp_path, capsy
     assert f"{apart} images of “Something else”" in capsys.readouterr().out
     assert runs.find("tested").record.results[0].images == 120 - apart
     assert sepl("evaluate", "clinic", "--model", "run", "--name", "x", "--map", "Our word=nothing") == 1
+    assert sepl("evaluate", "clinic", "--model", "run", "--name", "x", "--map", f"{run.record.known[3]}=") == 1
+    assert list(clinic_plan.read(studies.find("clinic")).class_map) == ["Our word"]
     clinic_from(clinic_table.assign(label=["a", "b"] * 60), tmp_path)
-    assert sepl("evaluate", "clinic", "--model", "run", "--name", "x") == 1 and "--map" in capsys.readouterr().err
+    for command in ("evaluate", "adapt"):
+        capsys.readouterr()
+        assert sepl(command, "clinic", "--model", "run", "--name", "x") == 1 and "--map" in capsys.readouterr().err
 
 
 def test_images_that_the_model_learnt_from_are_set_aside(study, run, clinic_table, tmp_path):
@@ -136,8 +141,46 @@ def test_a_sheet_saves_everything_once_or_nothing(run, clinic_table, tmp_path):
     ):
         with pytest.raises(SeplError, match=cause):
             read(bad)
-    assert [sheet.save_labels(study, labels, "A") for _ in range(2)] == [20, 0]
+    assert labels == read(filled.assign(image_id="C:\\photos\\" + filled["image_id"] + ".JPG"))
+    assert [sheet.save_labels(study, labels, name) for name in "Aa"] == ["Saved 20 new labels.", "Saved 0 new labels."]
     assert len(state.read(study).labels) == 20 and not sheet.waiting(study, clinic_plan.read(study))
+    row, label = next(iter(labels.items()))
+    assert "For 1, another reader" in sheet.save_labels(
+        study, {row: next(c for c in run.record.known if c != label)}, "B"
+    )
+    assert not sheet.waiting(study, clinic_plan.read(study)) and len(to_label(Visit(study, run), 10)) == 10
+
+
+def test_a_class_that_only_the_test_sample_has_is_not_learnt(run, clinic_table, tmp_path):
+    study, filled = labelled_from_a_sheet(run, clinic_table, tmp_path)
+    filled.loc[filled.index[filled["purpose"] == "test"][:2], "label"] = "Rarity"
+    filled.to_csv(tmp_path / "sheet.csv", index=False)
+    options = ["--model", "run", "--reviewer", "A", "--new-serious", "Rarity"]
+    assert sepl("label", "clinic", tmp_path / "missing.csv", *options) == 1 and not clinic_plan.read(study).added
+    assert sepl("label", "clinic", tmp_path / "sheet.csv", *options) == 0
+    record = adapt(study, run, "adapted").record
+    assert (record.known, record.serious, record.results[0].images) == (run.record.known, run.record.serious, 33)
+    assert any("2 images of “Rarity”" in note for note in record.notes)
+
+
+def test_corrections_teach_and_a_tiny_test_sample_gives_way_to_folds(run, clinic_table, tmp_path):
+    wrong = clinic_table.assign(label=clinic_table["label"].mask(clinic_table.index < 30, run.record.known[0]))
+    study = clinic_from(wrong, tmp_path)
+    sheet.save_labels(study, dict(enumerate(clinic_table["label"][:30])), "A")
+    to_label(Visit(study, run), 4)
+    record = adapt(study, run, "adapted").record
+    assert record.results[0].images > 110 and record.corrections > 10
+    assert record.revised_results[0].accuracy.plain.hits > record.results[0].accuracy.plain.hits
+
+
+def test_a_broken_lineage_is_owned_up_to(run, clinic_table, tmp_path):
+    study = clinic_from(clinic_table, tmp_path)
+    adapted = adapt(study, run, "adapted")
+    starter_based = replace(models.load(adapted), isic_numbers=np.array([1], np.int32))
+    assert overlap.can_be_known(starter_based, adapted) and Visit(study, adapted).learnt_from.all()
+    assert not overlap.can_be_known(starter_based, models.import_model(models.export(adapted)))
+    files.remove(run.folder)
+    assert not overlap.can_be_known(starter_based, adapted)
 
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])

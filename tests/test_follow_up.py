@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from PIL import Image
 
@@ -7,7 +9,7 @@ from sepl_core.data.patients import Patient
 from sepl_core.diagnose import follow_up, inputs, models
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.review import export
-from sepl_core.workspace import files, studies
+from sepl_core.workspace import decisions, files, studies
 
 
 def test_saved_cases_wait_for_their_biopsy_and_are_then_scored(run, study):
@@ -32,8 +34,13 @@ def test_saved_cases_wait_for_their_biopsy_and_are_then_scored(run, study):
 
     follow_up.enter_result(saved[0], run.record.known[1])
     follow_up.enter_result(saved[0], run.record.known[0].upper())
-    follow_up.enter_result(saved[1], "Something rare")
+    follow_up.enter_result(saved[1], "Something rare", serious=True)
+    decisions.append(
+        saved[2].study, [decisions.Entry("x", "A", saved[2].case.key, "", "relabel", "", run.record.known[0])]
+    )
     settled = [one for one in follow_up.saved_cases(studies.all_studies(), "") if one.result]
     assert follow_up.comparison(settled).startswith("Of 2 cases with a result, you had 1 right")
     assert follow_up.scorecard(settled)["Right diagnosis"][0] == "too few (1 of 2)"
+    assert follow_up.scorecard(settled)["Serious cases caught"][0] == "too few (0 of 1)"
+    assert follow_up.known_class(replace(saved[0].case, names={"mel": "Melanoma"}), "Malignant melanoma") == "mel"
     assert export.corrected_table(mine)["sepl_label"].tolist() == [run.record.known[0], "Something rare"]

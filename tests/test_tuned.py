@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from sepl_core import import_study, predict, suspects, train
 from sepl_core.data.decode import network_input
@@ -81,7 +80,7 @@ def test_a_probe_counts_as_far_as_unseen_images_bear_it_out(signal):
     together = outcome.panel.predict([*layers, logits[1200:]])[0].numpy()
     gain = np.mean(together.argmax(1) == truth[1200:]) - np.mean(alone.argmax(1) == truth[1200:])
     assert gain > 0.1 if signal else gain > -0.02
-    assert calibration_of(together, truth[1200:]).error < calibration_of(alone, truth[1200:]).error + 0.03
+    assert -0.1 < calibration_of(together, truth[1200:]).excess < 0.02
     assert np.array_equal(outcome.out_of_fold.by_group[~unseen], frozen.out_of_fold.by_group[~unseen])
 
 
@@ -115,13 +114,8 @@ def test_which_images_have_an_up(real, path, upright):
     assert specialising.has_an_up(features, np.arange(64)) == upright
 
 
-def test_another_camera_gets_an_answer_with_a_caution(run, study, tmp_path):
+def test_the_caution_about_another_camera_quotes_only_held_out_domains(run):
     model = Diagnoser(models.load(run))
-    for row in range(50, 90):
-        pixels = network_input(study.read(row), 224) * [0.92, 0.98, 1.04]
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(tmp_path / f"{row}.png")
-    table = predict(sorted(tmp_path.glob("*.png")), run)
-    assert (table["status"] == "ok").mean() > 0.9 and (table["reason"] == OTHER_CAMERA).any()
     held_out = run.record.results[0].accuracy.plain
     assert f"{held_out.hits} of {held_out.total}" in sentences.other_camera(model.record)
     assert "not been tested" in sentences.other_camera(replace(model.record, results=model.record.results[1:]))
@@ -136,4 +130,5 @@ def test_a_users_dermoscopy_model_tells_another_dermatoscope_from_a_phone(real):
     foreign = model.answer(inputs.from_paths([real / "other-clinics.zip"])[::20])
     phones = model.answer(inputs.from_paths([real / "phone-photos.zip"])[::3])
     assert np.mean([answer.status == "ok" for answer in foreign]) > 0.9
+    assert 0.05 < (model.table(foreign)["reason"] == OTHER_CAMERA).mean() < 0.9
     assert np.mean([answer.status == "unfamiliar" for answer in phones]) > 0.85

@@ -8,7 +8,7 @@ from pathlib import Path
 from sepl_core import wording
 from sepl_core.cli.terminal import Bars, check_out, say, write
 from sepl_core.data import download
-from sepl_core.data.columns import Roles
+from sepl_core.data.columns import Roles, spelling
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
@@ -18,7 +18,7 @@ from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, export, sheet, suspects
 from sepl_core.settings import CONTEXT, Settings
 from sepl_core.wording import counted
-from sepl_core.workspace import clinic_plan, decisions, files, records, runs, studies
+from sepl_core.workspace import decisions, files, records, runs, studies
 from sepl_core.workspace.records import EVALUATION, Record
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -125,12 +125,13 @@ def to_label_command(options: Namespace) -> None:
 def label_command(options: Namespace) -> None:
     study, source = _clinic(options)
     model = _record_of(source)
-    for name in [*options.new_class, *options.new_serious]:
-        if name not in clinic_plan.read(study).added:
-            sheet.add_class(study, name, name in options.new_serious, classes.accepted(study, model))
+    known = classes.accepted(study, model)
+    new = [*options.new_class, *options.new_serious]
     filled = Source(str(options.sheet), name=options.sheet.name)
-    labels = sheet.read_labels(study, filled, classes.accepted(study, model))
-    say(f"Saved {counted(sheet.save_labels(study, labels, options.reviewer), 'new label')}.")
+    labels = sheet.read_labels(study, filled, {spelling(name): " ".join(name.split()) for name in new} | known)
+    for name in new:
+        sheet.add_class(study, name, name in options.new_serious, known)
+    say(sheet.save_labels(study, labels, options.reviewer))
 
 
 def adapt_command(options: Namespace) -> None:

@@ -20,7 +20,7 @@ from sepl_core.progress import Progress, silent
 from sepl_core.reporting.decision import MANY_REFUSED
 from sepl_core.scoring import suspicion
 from sepl_core.scoring.answers import Answers, Key, join
-from sepl_core.scoring.rates import Estimate, paired_difference
+from sepl_core.scoring.rates import FEW, Estimate, paired_difference
 from sepl_core.seeds import rng_for
 from sepl_core.training.answering import as_answers, widened
 from sepl_core.training.dataset import FEWEST_GROUPS, FEWEST_IMAGES
@@ -33,8 +33,9 @@ from sepl_core.workspace.runs import Run
 from sepl_core.workspace.scores import Scores
 from sepl_core.workspace.studies import Study
 
+MOSTLY = 0.5
 CHOSEN_ONLY = (
-    "No image of the test sample has a label. These figures come from images that were chosen for being hard, "
+    "Too few of the test sample have a label. These figures come from images that were chosen for being hard, "
     "so they understate the model."
 )
 
@@ -42,30 +43,36 @@ CHOSEN_ONLY = (
 def adapt(study: Study, source: Run | None, name: str, progress: Progress = silent, job: str = "") -> Run:
     began = time.monotonic()
     name = runs.free_name(name)
-    visit = Visit(study, source, progress, models.shareable(source))
-    data = visit.data
-    test = visit.rows_of(visit.plan.test)
-    may_teach = (data.given >= 0) & ~np.isin(data.groups, data.groups[test])
-    _check_enough(visit, may_teach)
+    arrival = Visit(study, source, progress, models.shareable(source))
+    arrival.check_classes()
+    test = arrival.rows_of(arrival.plan.test)
+    may_teach = (arrival.data.given >= 0) & ~np.isin(arrival.data.groups, arrival.data.groups[test])
+    _check_enough(arrival, may_teach)
     with jobs.turn(progress):
-        _check_enough(visit, may_teach := may_teach & ~visit.learnt_from)
+        may_teach &= ~arrival.learnt_from
+        _check_enough(arrival, may_teach)
         progress("Adapting the model", 0, 0)
+        visit = arrival.taught_by(np.flatnonzero(may_teach))
         lesson = teach.learn(visit, visit.sample(np.flatnonzero(may_teach)))
         model = _adapted(visit, lesson)
         output = model(visit.features.array)._replace(probabilities=lesson.chances)
     own = as_answers(np.arange(len(may_teach)), output, model.rule)
-    key = visit.key(data.original, len(data.classes))
+    key = visit.key(visit.data.original, len(visit.data.classes))
     test = test[key.labels[test] >= 0]
-    tested = replace(own.take(test), held_out=np.ones(len(test), bool)) if len(test) else _folds(visit, lesson, output)
+    has_test = len(test) >= FEW
+    tested = replace(own.take(test), held_out=np.ones(len(test), bool)) if has_test else _folds(visit, lesson, output)
 
     record = _record(visit, name, tested, key)
-    record.notes += [CHOSEN_ONLY] * bool(visit.plan.teach and not len(test))
+    record.notes += storing.counted_apart(arrival, [one for one in arrival.new_classes if one not in visit.new_classes])
+    if not has_test and np.isin(lesson.sample.rows, visit.rows_of(visit.plan.teach)).mean() > MOSTLY:
+        record.notes.append(CHOSEN_ONLY)
     if (refused := float((~visit.output.familiar).mean())) > MANY_REFUSED:
         record.notes.append(
             f"{percent(refused)} of these images are another kind than “{visit.about.name}” knows. "
             "Training on the study itself may do better."
         )
     scores, embedder = storing.scores_of(visit, own, tested, key)
+    record.revised_results = storing.revised_results(scores, tested, key)
     _add_label_check(scores, record, visit, lesson)
     record.seconds = time.monotonic() - began
     model.card = asdict(replace(record, study="", source=""))
@@ -153,5 +160,6 @@ def _add_label_check(scores: Scores, record: Record, visit: Visit, lesson: teach
     share_wrong = Estimate(float(scores.p_wrong[rows].mean()), *check.interval)
     swaps = suspicion.swaps_noticed(lesson.chances[rows], sample.labels, sample.groups, share_wrong.value)
     record.labels = LabelSummary(share_wrong, swaps, int(scores.trusted[rows].sum()))
+    record.corrections = int((sample.best_labels != sample.labels).sum())
     record.taught = len(rows)
     record.fingerprint = fingerprint(visit.data, rows)

@@ -6,7 +6,7 @@ import pandas as pd
 from sepl_core.clinic.visit import Visit
 from sepl_core.errors import SeplError
 from sepl_core.method.teaching import most_instructive
-from sepl_core.review import sheet, state
+from sepl_core.review import sheet
 from sepl_core.workspace import clinic_plan
 
 MOST = 1000
@@ -26,7 +26,7 @@ def to_label(visit: Visit, count: int) -> pd.DataFrame:
     data = visit.data
     plan = visit.plan
     keys = visit.study.images["key"].to_numpy(object)
-    waits = (data.original < 0) & ~np.isin(keys, list(state.read(visit.study).excluded))
+    waits = (data.original < 0) & ~np.isin(keys, list(sheet.passed_over(visit.study)))
     if (data.original >= 0).all():  # the choice still sets a test sample aside
         waits[:] = True
     queue = one_of_each_group(visit)
@@ -48,7 +48,10 @@ def to_label(visit: Visit, count: int) -> pd.DataFrame:
     plan.test = keys[test].tolist()
     plan.teach = keys[teach].tolist()
     if not (waiting := [key for key in plan.in_turns if waits[visit.study.row_of[key]]]):
-        raise SeplError("No image is left to label: every lesion or patient has a label, or taught the model.")
+        raise SeplError(
+            "No image is left to label: every lesion or patient has a label, or is known to the model. Add "
+            "new images to the study."
+        )
     clinic_plan.write(visit.study, plan)
     return sheet.listing(visit.study, plan, waiting[:count])
 

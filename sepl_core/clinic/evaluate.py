@@ -12,7 +12,6 @@ from sepl_core.errors import SeplError
 from sepl_core.progress import Progress, silent
 from sepl_core.scoring.answers import Answers
 from sepl_core.training.record import subgroups
-from sepl_core.wording import counted
 from sepl_core.workspace import jobs, model_file, runs
 from sepl_core.workspace.records import EVALUATION
 from sepl_core.workspace.runs import Run
@@ -37,10 +36,9 @@ def evaluate(
         raise SeplError("The model learnt from all of this study's labelled images, so they cannot test it.")
     record = storing.record_of(visit, name, EVALUATION, results)
     scores, embedder = storing.scores_of(visit, visit.answers, answers, key)
-    if not np.array_equal(scores.original, scores.revised):
-        record.revised_results = storing.results_of(answers, key._replace(labels=scores.revised))
+    record.revised_results = storing.revised_results(scores, answers, key)
     record.subgroups = subgroups(answers, key, study, by_domain=False)
-    record.notes += _counted_apart(visit)
+    record.notes += storing.counted_apart(visit, visit.new_classes)
     record.job = job
     record.seconds = time.monotonic() - began
     return runs.save(record, models.model_bytes(source), scores, model_file.dumps(embedder))
@@ -53,24 +51,4 @@ def held_out_answers(visit: Visit) -> Answers:
 def _check_labels(visit: Visit) -> None:
     if not visit.class_map:
         raise SeplError("The study has no labels to score against. `sepl to-label` picks the images to label.")
-    if not any(visit.class_map.values()):
-        raise SeplError(
-            f"None of the study's classes ({', '.join(visit.class_map)}) is one of the model's "
-            f"({', '.join(visit.model.classes)}). Match them with --map, such as "
-            f'--map "{visit.new_classes[0]}={visit.model.classes[0]}".'
-        )
-
-
-def _counted_apart(visit: Visit) -> list[str]:
-    notes = []
-    for label in visit.new_classes:
-        rows = np.flatnonzero(visit.data.original == visit.data.classes.index(label))
-        if not len(rows):
-            continue
-        usual = visit.about.class_name(visit.model.classes[np.bincount(visit.answers.named[rows]).argmax()])
-        flagged = f", and flagged {visit.answers.attention[rows].sum():,}" * bool(visit.model.rule.serious.any())
-        notes.append(
-            f"Counted apart, since the model lacks the class: {counted(len(rows), 'image')} of "
-            f"“{visit.study.class_name(label)}”. It most often said {usual}{flagged}."
-        )
-    return notes
+    visit.check_classes()

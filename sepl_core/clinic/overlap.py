@@ -1,7 +1,5 @@
 """Which of a study's images a model has learnt from, as far as that can be known."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 
@@ -14,8 +12,11 @@ from sepl_core.workspace.studies import Study
 
 PUBLIC_LESION = r"(HAM|IL|BCN)_\d+"
 """Only these ids mean one lesion everywhere. Two clinics may each have a "patient 12"."""
-SAME_IMAGE = 0.8
-"""The likeness from which an image is taken to repeat a training image."""
+SURELY_SAME = 0.8
+PERHAPS_SAME = 0.6
+"""Likenesses to a training image. A few in a hundred unrelated images reach the second."""
+MANY_REPEATS = 0.02
+"""So it counts only where this share of the images reaches the first, and the two sets plainly overlap."""
 SHA_LENGTH = 32
 
 
@@ -33,22 +34,31 @@ def learnt_from(model: Model, source: Run | None, study: Study, features: np.nda
         names = pd.Series(run.scores.group_names[trained], dtype=str)
         found |= np.isin(study.images["sha"], [key[:SHA_LENGTH] for key in run.scores.keys[trained]])
         found |= study.images["group"].isin(names[names.str.fullmatch(PUBLIC_LESION)]).to_numpy()
-        found |= closest_likeness(run, features) > SAME_IMAGE
+        if len(rest := np.flatnonzero(~np.isin(groups, groups[found]))):
+            found[rest] = _repeats(closest_likeness(run, features[rest]))
     return np.isin(groups, groups[found])
 
 
 def can_be_known(model: Model, source: Run | None) -> bool:
-    """Not for a model that was imported without its study."""
-    return bool(len(model.isic_numbers)) or any(run.record.kind == TRAINED for run in lineage(source))
+    """Not if any run that the model came from was imported without its study, or has been deleted."""
+    chain = _chain(source)
+    if chain and chain[-1].record.kind == TRAINED and not chain[-1].has_scores:
+        return bool(len(model.isic_numbers)) and all(run.has_scores for run in chain[:-1])  # a copy of the starter
+    return all(run.has_scores for run in chain) and not (chain and chain[-1].record.source)
 
 
-def lineage(run: Run | None) -> Iterator[Run]:
+def lineage(source: Run | None) -> list[Run]:
     """The run and those that it came from, where their training images are on record here."""
+    return [run for run in _chain(source) if run.has_scores and run.scores.trained.any()]
+
+
+def _chain(run: Run | None) -> list[Run]:
     by_id = {other.id: other for other in runs.all_runs()}
+    chain = []
     while run:
-        if run.has_scores and run.scores.trained.any():
-            yield run
+        chain.append(run)
         run = by_id.get(run.record.source)
+    return chain
 
 
 def closest_likeness(run: Run, features: np.ndarray) -> np.ndarray:
@@ -60,3 +70,8 @@ def closest_likeness(run: Run, features: np.ndarray) -> np.ndarray:
         for theirs in chunks(len(trained))
     ]
     return np.max(by_block, axis=0)
+
+
+def _repeats(likeness: np.ndarray) -> np.ndarray:
+    sure = likeness > SURELY_SAME
+    return likeness > PERHAPS_SAME if sure.mean() > MANY_REPEATS else sure

@@ -22,6 +22,10 @@ from sepl_core.workspace.records import Diagnostics, Record
 from sepl_core.workspace.scores import Scores
 
 FEWEST_TO_EMBED = 2
+UNKNOWN_OVERLAP = (
+    "Not all that the model learnt from is on record here, so such images could not be found and set aside. "
+    "If this study holds any, the results flatter the model."
+)
 
 
 def results_of(answers: Answers, key: Key) -> list[Result]:
@@ -105,15 +109,36 @@ def scores_of(visit: Visit, own: Answers, tested: Answers, key: Key) -> tuple[Sc
     return scores, embedder
 
 
+def revised_results(scores: Scores, tested: Answers, key: Key) -> list[Result]:
+    """Only where review changed a label of the test."""
+    changed = (scores.original != scores.revised)[tested.rows].any()
+    return results_of(tested, key._replace(labels=scores.revised)) if changed else []
+
+
+def counted_apart(visit: Visit, lacking: list[str]) -> list[str]:
+    notes = []
+    for label in lacking:
+        rows = np.flatnonzero(visit.data.truth == visit.data.classes.index(label))
+        if not len(rows):
+            continue
+        usual = visit.about.class_name(visit.model.classes[np.bincount(visit.answers.named[rows]).argmax()])
+        flagged = f", and flagged {visit.answers.attention[rows].sum():,}" * bool(visit.model.rule.serious.any())
+        notes.append(
+            f"Counted apart, since the model lacks the class: {counted(len(rows), 'image')} of "
+            f"“{visit.study.class_name(label)}”. {visit.about.name} most often said {usual}{flagged}."
+        )
+    return notes
+
+
 def _notes(visit: Visit) -> list[str]:
     notes = []
     if repeats := int(visit.learnt_from.sum()):
         notes.append(
-            f"Set aside: {counted(repeats, 'image')} that the model learnt from, that look the same as one of those, "
+            f"Set aside: {counted(repeats, 'image')} that the model learnt from, that look much like one of those, "
             "or that show the same lesion or patient."
         )
     if not overlap.can_be_known(visit.model, visit.source):
-        notes.append("The model came without its study, so any of these images that it learnt from could not be found.")
+        notes.append(UNKNOWN_OVERLAP)
     if not visit.study.has_groups:
         notes.append(NO_GROUPS)
     return notes

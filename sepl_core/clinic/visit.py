@@ -1,5 +1,6 @@
 """A finished model in front of a study that it was not made from."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -36,12 +37,28 @@ class Visit:
         self.about = records.from_json(self.model.card)
         self.plan = clinic_plan.read(study)
         self.class_map = classes.match(study, self.about)
-        self.new_classes = [label for label, known in self.class_map.items() if not known]
-        if clash := set(self.new_classes) & set(self.model.classes):
-            raise SeplError(f'The model has a class "{clash.pop()}", so the study\'s cannot be counted apart from it.')
+        self._take_classes([label for label, known in self.class_map.items() if not known])
+
+    def taught_by(self, rows: np.ndarray) -> "Visit":
+        """With only those new classes that occur among `rows`. Images of the others count as unlabelled."""
+        taught = {self.data.classes[label] for label in self.data.best_labels[rows]}
+        narrowed = copy.copy(self)
+        narrowed._take_classes([label for label in self.new_classes if label in taught])
+        return narrowed
+
+    def check_classes(self) -> None:
+        if self.class_map and not any(self.class_map.values()):
+            raise SeplError(
+                f"None of the study's classes ({', '.join(self.class_map)}) is one of the model's "
+                f"({', '.join(self.model.classes)}). Match them on New clinic, or with --map, such as "
+                f'--map "{self.new_classes[0]}={self.model.classes[0]}".'
+            )
+
+    def _take_classes(self, new_classes: list[str]) -> None:
+        self.new_classes = new_classes
         renamed = {label: known or label for label, known in self.class_map.items()}
-        data = assemble(study, Settings(), [*self.model.classes, *self.new_classes], renamed)
-        self.data = replace(data, domains=np.where(data.domains == "", study.info.name, data.domains))
+        data = assemble(self.study, Settings(), [*self.model.classes, *new_classes], renamed)
+        self.data = replace(data, domains=np.where(data.domains == "", self.study.info.name, data.domains))
 
     @cached_property
     def features(self) -> Features:

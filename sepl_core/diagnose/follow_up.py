@@ -1,6 +1,7 @@
 """Save a case on request, and later score the clinician and the model against its biopsy."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -8,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from sepl_core import wording
-from sepl_core.data import columns
+from sepl_core.data import columns, ham10000
 from sepl_core.data.columns import Roles
 from sepl_core.data.decode import decode, encode
 from sepl_core.data.patients import Patient
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.errors import SeplError
 from sepl_core.importing.study import import_study
-from sepl_core.review import classes, state
+from sepl_core.review import classes
 from sepl_core.scoring.rates import paired_difference, wilson
 from sepl_core.workspace import cases, decisions, files, studies
 from sepl_core.workspace.cases import Case
@@ -38,8 +39,10 @@ class Consultation(NamedTuple):
 class Saved(NamedTuple):
     study: Study
     case: Case
-    result: str
-    """Empty while the biopsy is awaited."""
+
+    @property
+    def result(self) -> str:
+        return self.case.result
 
 
 def save(study_name: str, data: bytes, diagnoser: Diagnoser, answer: Answer, seen: Consultation) -> Study:
@@ -71,24 +74,33 @@ def save(study_name: str, data: bytes, diagnoser: Diagnoser, answer: Answer, see
 
 
 def saved_cases(among: Sequence[Study], clinician: str) -> list[Saved]:
-    found = []
-    for study in among:
-        own = [case for case in cases.read(study) if case.clinician == clinician and case.key in study.row_of]
-        results = state.read(study).labels if own else {}
-        imported = study.images["label"] if own else pd.Series()
-        found += [Saved(study, case, results.get(case.key) or imported[study.row_of[case.key]]) for case in own]
-    return sorted(found, key=lambda one: one.case.saved)
+    found = [Saved(study, case) for study in among for case in cases.read(study) if case.clinician == clinician]
+    return sorted((one for one in found if one.case.key in one.study.row_of), key=lambda one: one.case.saved)
 
 
-def enter_result(saved: Saved, diagnosis: str) -> None:
-    """`diagnosis` is one of the case's classes by label or by name, or any other."""
-    case = saved.case
-    spellings = {columns.spelling(text): label for label, name in case.names.items() for text in (name, label)}
-    label = spellings.get(columns.spelling(diagnosis)) or files.clean_name(diagnosis, "diagnosis")
-    image_id = saved.study.images["image_id"][saved.study.row_of[case.key]]
+def known_class(case: Case, diagnosis: str) -> str:
+    """The case's class that `diagnosis` means, or an empty text."""
+    for label, name in case.names.items():
+        words = (label, name, *ham10000.SYNONYMS.get(label, ()))
+        if columns.spelling(diagnosis) in map(columns.spelling, words):
+            return label
+    return ""
+
+
+def enter_result(saved: Saved, diagnosis: str, serious: bool = False) -> None:
+    """`serious` speaks of a diagnosis that is none of the case's classes. The result settles the image's label."""
+    study, case = saved
+    if not (label := known_class(case, diagnosis)):
+        label = files.clean_name(diagnosis, "diagnosis")
+        case = replace(case, serious=[one for one in case.serious if one != label] + [label] * serious)
+    image_id, before = study.images.loc[study.row_of[case.key], ["image_id", "label"]]
     who = case.clinician or "Follow-up"
-    entry = Entry(files.new_id(), who, case.key, image_id, "relabel", saved.result, label, comment="Biopsy result")
-    decisions.append(saved.study, [entry])
+    action = "keep" if label == before else "relabel"
+    entry = Entry(
+        files.new_id(), who, case.key, image_id, action, before, label, comment="Biopsy result", mode="adjudication"
+    )
+    decisions.append(study, [entry])
+    cases.write(study, replace(case, result=label))
 
 
 def scorecard(settled: Sequence[Saved]) -> pd.DataFrame:

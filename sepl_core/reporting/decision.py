@@ -85,9 +85,11 @@ def before_and_after(record: Record) -> pd.DataFrame:
 def gain(record: Record, result: Result) -> str:
     if not record.gain or not result.can_judge:
         return ""
-    unsure = " Chance could explain that." * (record.gain.low <= 0 <= record.gain.high)
+    caveats = " Chance could explain that." * (record.gain.low <= 0 <= record.gain.high)
+    if any(label in record.known and not known for label, known in record.class_map.items()):
+        caveats += " The model could not name the new classes at all before, and they count in this."
     labels = wording.counted(record.taught, "label")
-    return f"Learning from {labels} changed balanced accuracy by {wording.difference(record.gain)}.{unsure}"
+    return f"Learning from {labels} changed balanced accuracy by {wording.difference(record.gain)}.{caveats}"
 
 
 def _serious_needed(record: Record) -> float:

@@ -180,7 +180,7 @@ def where_tested(result: Result) -> str:
     if result.kind == FOLDS:
         return "on its own study's images"
     if not result.new_domain:
-        return f"on {result.domain or 'another study'}, with images that it did not learn from"
+        return f"on the images of {result.domain or 'another study'}"
     return (
         f"at {tables.title(result)}, which it never saw"
         if result.kind == HELD_OUT

@@ -21,9 +21,11 @@ def match(study: Study, model: Record) -> dict[str, str]:
     spellings = spellings_of(model)
 
     def class_for(label: str) -> str:
-        if label in chosen and chosen[label] in ("", *model.known):
+        if chosen.get(label) in model.known:
             return chosen[label]
-        return label if label in model.known else spellings.get(columns.spelling(label), "")
+        if label in model.known:
+            return label
+        return "" if chosen.get(label) == "" else spellings.get(columns.spelling(label), "")
 
     return {label: class_for(label) for label in labels_of(study)}
 
@@ -39,6 +41,8 @@ def choose(study: Study, model: Record, wanted: Mapping[str, str]) -> None:
         if columns.spelling(known) not in spellings:
             raise SeplError(f'The model has no class "{known}". Its classes: {_listed(model.known)}.')
         exact = label if label in labels.values() else labels[columns.spelling(label)]
+        if not known and exact in model.known:
+            raise SeplError(f'The model has a class "{exact}", so the study\'s cannot be counted apart from it.')
         plan.class_map[exact] = known if known in model.known else spellings[columns.spelling(known)]
     clinic_plan.write(study, plan)
 

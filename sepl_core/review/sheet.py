@@ -1,6 +1,7 @@
 """Images to label as a table, and the filled table as entries in the log."""
 
 from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from sepl_core.data.sources import Source
 from sepl_core.data.tables import read_tables
 from sepl_core.errors import SeplError
 from sepl_core.review import state
+from sepl_core.wording import counted
 from sepl_core.workspace import clinic_plan, decisions, files
 from sepl_core.workspace.clinic_plan import Plan
 from sepl_core.workspace.decisions import Entry
@@ -31,9 +33,15 @@ def labelled(study: Study) -> set[str]:
 
 
 def waiting(study: Study, plan: Plan) -> list[str]:
-    """The keys of the chosen images that have no label yet, and were not excluded."""
-    done = labelled(study) | state.read(study).excluded
+    """The keys of the chosen images that have no label, and that no reader has answered in any other way."""
+    done = labelled(study) | passed_over(study)
     return [key for key in plan.in_turns if key in study.row_of and key not in done]
+
+
+def passed_over(study: Study) -> set[str]:
+    """The keys of the images that were excluded, or left unsure or in dispute."""
+    decided = state.read(study)
+    return decided.excluded | decided.unsure | decided.disputed
 
 
 def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int, str]:
@@ -48,7 +56,7 @@ def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int
     for number, name, label in zip(names.index, names, columns.tidy(labels), strict=True):
         if not label:
             continue
-        if (row := rows.get(name, rows.get(name.casefold()))) is None:
+        if (row := next((rows[form] for form in _forms(name) if form in rows), None)) is None:
             raise SeplError(f'Row {number} names the image "{name}", which is not in the study. Nothing was saved.')
         if (code := known.get(columns.spelling(label))) is None:
             raise SeplError(
@@ -62,9 +70,14 @@ def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int
     return found
 
 
-def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> int:
-    """As one action, which Undo takes back. Returns how many were new: the same sheet twice changes nothing."""
-    reviewer = files.clean_name(reviewer, "reviewer")
+def _forms(name: str) -> list[str]:
+    """An image may be given by its file's name."""
+    return [name, name.casefold(), PureWindowsPath(name).stem.casefold()]
+
+
+def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> str:
+    """As one action, which Undo takes back. The same sheet twice changes nothing. Returns what happened, in words."""
+    reviewer = state.known_as(study, reviewer)
     said = state.read(study).answers
     batch = files.new_id()
     images = study.images.iloc[list(labels)][["key", "image_id", "label"]].to_numpy()
@@ -74,12 +87,16 @@ def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> int:
         if said.get(key, {}).get(reviewer) != label
     ]
     decisions.append(study, entries)
-    return len(entries)
+    disputed = len(state.read(study).disputed & {entry.key for entry in entries})
+    warning = f" For {disputed:,}, another reader said otherwise. They wait in Review, under “Readers disagree”."
+    return f"Saved {counted(len(entries), 'new label')}.{warning * bool(disputed)}"
 
 
 def add_class(study: Study, name: str, serious: bool, known: dict[str, str]) -> None:
-    if columns.spelling(name) in known:
-        raise SeplError(f'"{name}" is a class already: {known[columns.spelling(name)]}.')
+    """Adding it again changes whether it is serious."""
     plan = clinic_plan.read(study)
-    plan.added[files.clean_name(name, "class")] = serious
+    label = known.get(columns.spelling(name)) or files.clean_name(name, "class")
+    if columns.spelling(name) in known and label not in plan.added:
+        raise SeplError(f'"{name}" is a class already: {label}.')
+    plan.added[label] = serious
     clinic_plan.write(study, plan)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from sepl_core.workspace import decisions
+from sepl_core.workspace import decisions, files
 from sepl_core.workspace.studies import Study
 
 EXCLUDE = "\0exclude"
@@ -32,6 +32,17 @@ class ReviewState:
             return "kept" if self.labels[key] == label else "relabelled"
         states = {"excluded": self.excluded, "disputed": self.disputed, "unsure": self.unsure}
         return next((name for name, keys in states.items() if key in keys), "open")
+
+
+def known_as(study: Study, reviewer: str) -> str:
+    """The name as the log first spelt it, so that another letter case is not a second reviewer."""
+    reviewer = files.clean_name(reviewer, "reviewer")
+    earlier = decisions.read(study)["reviewer"].unique().tolist()
+    return (
+        reviewer
+        if reviewer in earlier
+        else next((one for one in earlier if one.casefold() == reviewer.casefold()), reviewer)
+    )
 
 
 def read(study: Study, experiment: str = "") -> ReviewState:

@@ -1,4 +1,4 @@
-"""Cases that a clinician saved from Diagnose, one file each. The biopsy result goes into the review log."""
+"""Cases that a clinician saved from Diagnose, one file each."""
 
 from dataclasses import asdict, dataclass
 
@@ -27,6 +27,8 @@ class Case:
     chances: dict[str, float]
     names: dict[str, str]
     serious: list[str]
+    result: str = ""
+    """The biopsy's. A label from Review is no such thing."""
 
 
 def write(study: Study, case: Case) -> None:

@@ -18,7 +18,7 @@ from sepl_core.workspace.runs import Run
 
 WRITERS = {".docx": document.to_word, ".html": document.to_html}
 AGE_CUTS = (40, 60)
-MOST_IN_MATRIX = 9
+MOST_IN_MATRIX = 12
 MOST_ROWS = 30
 """In the forest plot, and for each kind of subgroup."""
 
@@ -73,12 +73,9 @@ def _results(subject: Subject) -> list[Block]:
         ),
     ]
     if len(record.classes) <= MOST_IN_MATRIX:
-        matrix = pd.DataFrame(subject.result.confusion, record.names, record.names).iloc[np.unique(subject.labels)]
-        blocks.append(
-            Table(
-                "The class that the model named, for each label.", matrix.rename_axis("Label \\ answer").reset_index()
-            )
-        )
+        numbered = [f"{number}. {name}" for number, name in enumerate(record.names, 1)]
+        matrix = pd.DataFrame(subject.result.confusion, numbered, range(1, len(numbered) + 1)).rename_axis("Label")
+        blocks.append(Table("For each label, how often the model named each class, by number.", matrix.reset_index()))
     if record.results_before:
         blocks += [
             Paragraph(decision.gain(record, subject.result)),

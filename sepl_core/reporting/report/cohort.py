@@ -101,7 +101,7 @@ def _review(subject: Subject) -> list[Block]:
     log = state.read(study).live
     log = log[(log["time"] <= subject.record.created) & log["action"].isin(["keep", "relabel", "exclude", "unsure"])]
     if log.empty:
-        return [Paragraph("No label had been reviewed in SEPL when this model was made.")]
+        return [Paragraph("No label had been reviewed in SEPL when this run was made.")]
     blind = log["key"][log["mode"] == "blind"].nunique()
     text = (
         f"In SEPL, {counted(log['reviewer'].nunique(), 'reviewer')} looked at "

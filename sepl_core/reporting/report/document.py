@@ -111,7 +111,7 @@ def _add_table(document: Any, cells: pd.DataFrame) -> None:
 
     rows = [list(map(str, row)) for row in [cells.columns, *cells.to_numpy()]]
     needs = [6 + max(map(len, column)) ** 0.8 for column in zip(*rows, strict=True)]
-    table = document.add_table(0, len(needs), "Light List")
+    table = document.add_table(0, len(needs), "Light List Accent 5")
     table.autofit = False
     for column, need in zip(table.columns, needs, strict=True):
         column.width = Mm(TEXT_WIDTH_MM * need / sum(needs))

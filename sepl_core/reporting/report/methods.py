@@ -115,6 +115,8 @@ def _test(subject: Subject) -> str:
             " Labels were matched as follows: "
             f"{'; '.join(f'{a} as {record.class_name(b)}' for a, b in renamed.items())}."
         )
+    if subject.study.has_groups and record.kind == EVALUATION:
+        return text
     if subject.study.has_groups:
         return f"{text} Images of one lesion or patient were never on both sides."
     return f"{text} The study does not say which images share a lesion or patient, so each was taken to be separate."

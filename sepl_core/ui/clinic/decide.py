@@ -65,9 +65,15 @@ def decide(trial: Trial, looked: Run) -> None:
     statement = decision.decide(record)
     alert, icon = ALERTS[statement.tone]
     alert(plain(statement.detail), icon=f":material/{icon}:", title=plain(statement.headline))
-    if (state.read(trial.study).live["time"] > record.created).any():
+    relabelled = (state.read(trial.study).live["time"] > record.created).any()
+    if (
+        relabelled
+        or record.class_map != classes.match(trial.study, trial.model)
+        or len(run.scores.keys) != trial.study.info.count
+    ):
         st.info(
-            "Labels have changed since this model was adapted. Adapt it again to use them.", icon=":material/history:"
+            "The images, labels or matched classes have changed since this model was adapted. Adapt it again.",
+            icon=":material/history:",
         )
     if record.results:
         _before_and_after(run)
@@ -93,6 +99,8 @@ def _before_and_after(run: Run) -> None:
         )
     )
     table(decision.before_and_after(record))
+    if record.revised_results:
+        summary.both_labels(both[1], record.revised_results[0])
     if not both[1].can_judge:
         return
     left, right = pair(480, 480)

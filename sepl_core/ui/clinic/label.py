@@ -22,11 +22,21 @@ def show(trial: Trial, looked: Run) -> None:
     waiting = sheet.waiting(study, plan)
     if not (study.images["label"] == "").any():
         st.success("Every image has a label already.", icon=":material/task_alt:")
-        to_step("Next: adapt the model", "Adapt")
+        with st.container(horizontal=True):
+            to_step("Next: adapt the model", "Adapt")
+            go("Add images, to label more", "data", primary=False, task="add")
         return
     if chosen := len(plan.in_turns):
         done = chosen - len(waiting)
         st.progress(done / chosen, f"**{done:,} of the {chosen:,} chosen images are done.**")
+    if message := st.session_state.pop("sheet_saved", None):
+        st.info(plain(message))
+    if open_still := len((sheet.passed_over(study) - sheet.labelled(study)) & set(plan.in_turns)):
+        st.warning(
+            f"Unsure, in dispute or excluded, and so without a label: {open_still:,}. Leaving hard images out "
+            "flatters the test.",
+            icon=":material/warning:",
+        )
     st.write(
         "SEPL picks half of the images at random. Those only ever test the model. The other half are those that "
         "would teach it most."
@@ -44,6 +54,8 @@ def show(trial: Trial, looked: Run) -> None:
             _on_a_sheet(trial, waiting)
     with st.container(horizontal=True):
         to_step("Next: adapt the model", "Adapt", primary=bool(chosen) and not waiting)
+        if chosen and not waiting:
+            go("Add images", "data", primary=False, task="add")
         with st.popover("Add a diagnosis that the model lacks"):
             _add_class(trial)
 
@@ -88,7 +100,7 @@ def _on_a_sheet(trial: Trial, waiting: list[str]) -> None:
             "Who labelled them?", st.session_state.get("name", ""), files.LONGEST_NAME
         )
         if st.button(f"Save {wording.counted(len(labels), 'label')}", type="primary"):
-            sheet.save_labels(study, labels, name)
+            st.session_state.sheet_saved = sheet.save_labels(study, labels, name)
             st.rerun()
 
 

@@ -60,7 +60,8 @@ def show(saved: list[Saved]) -> None:
 
 
 def _card(saved: Saved) -> None:
-    study, case, result = saved
+    study, case = saved
+    result = case.result
     row = study.row_of[case.key]
     key = f"{study.id} {case.key} {result}"
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
@@ -83,7 +84,9 @@ def _card(saved: Saved) -> None:
             accept_new_options=True,
             width=240,
         )
+        is_other = bool(diagnosis and not follow_up.known_class(case, diagnosis))
+        serious = is_other and st.checkbox("It is serious", True, f"serious {key}")
         if st.button("Correct" if result else "Enter", f"enter {key}", disabled=not diagnosis) and diagnosis:
             with guarded():
-                follow_up.enter_result(saved, diagnosis)
+                follow_up.enter_result(saved, diagnosis, serious)
                 st.rerun()

@@ -74,7 +74,7 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
         st.subheader("Retrain", anchor=False)
         st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
         if worklist.run.record.kind != TRAINED:
-            go("Adapt with corrections", "new_clinic", step="Adapt")
+            go("Adapt with corrections", "new_clinic", step="Adapt", model=worklist.run.record.source)
         elif st.button(
             "Retrain with corrections",
             type="primary",
