@@ -16,7 +16,7 @@ from sepl_core.starter import sources
 from sepl_core.training.run import train
 from sepl_core.workspace import files, runs
 
-LIMITS = (0.5, 0.6, 0.7, 0.8, 0.9)
+LIMITS = (0.5, 0.6, 0.7, 0.8)
 
 
 def main(milk: Path) -> None:

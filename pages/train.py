@@ -21,7 +21,7 @@ TESTS = {
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
     "tuned": f"Also tunes a network to your images. More accurate, far slower, and needs {FEWEST_TO_TUNE:,} images.",
-    "best": "Adds two larger networks to that. The most accurate, and the slowest.",
+    "best": "Two larger networks, and a tuned one. The most accurate, and the slowest.",
     "paper": "The published method, for comparison.",
 }
 AIMS = (0.9, 0.95, 0.98, 0.99)

@@ -124,6 +124,7 @@ def test_the_whole_map_follows_the_member_that_carries_the_answer(diagnoser, stu
     assert np.corrcoef(alone.whole.ravel(), alone.by_member[3].ravel())[0, 1] > 0.95
 
 
+@pytest.mark.slow
 def test_the_starter_model_on_real_images(real):
     diagnoser = Diagnoser(models.load(None))
     photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:24]

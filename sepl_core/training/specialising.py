@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sepl_core.features import network
+from sepl_core.features import device, network
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import Cut
 from sepl_core.finetune import loop, specialist
@@ -48,14 +48,14 @@ def specialise(frozen: Features, sample: Sample, targets: np.ndarray, settings: 
     cut = Cut(specialist.BLOCKS, turns=4 if freedom.turn else 1)
 
     Encoder(SMALL_VIT, progress=frozen.progress)  # any download happens here, where it can show progress
-    net = network.pretrained(SMALL_VIT, cut=cut)
+    net = network.pretrained(SMALL_VIT, cut=cut).to(device.best_device())
     torch.manual_seed(seed_for(settings.seed, "specialist"))
     learner = specialist.Specialist(net.net, torch.from_numpy(targets), torch.from_numpy(offsets).float())
     load: Callable[[int], np.ndarray] = lru_cache(KEPT_IN_MEMORY)(partial(pixels, frozen.study))
     places = np.arange(len(rows))
     task = loop.Task(
         fetch=lambda some: np.stack([load(row) for row in rows[some]]),
-        prepare=lambda batch, _: net.to(batch.device).normalise(batch),
+        prepare=lambda batch, _: net.normalise(batch),
         labels=places,
         domains=np.zeros(len(rows)),
         steps=settings.steps or math.ceil(tuning_views(len(rows)) / learner.batch),
@@ -75,12 +75,10 @@ def specialise(frozen: Features, sample: Sample, targets: np.ndarray, settings: 
 
 
 def has_an_up(frozen: Features, rows: np.ndarray) -> bool:
-    """A chest X-ray has, and a mole has not: turned over, it is as typical as before."""
-    return common_share(frozen, rows) > UPRIGHT
+    """A chest X-ray has, and a mole has not: turned over, it is as typical as before.
 
-
-def common_share(frozen: Features, rows: np.ndarray) -> float:
-    """|mean move|² / mean |move|², in units of each feature's deviation."""
+    The share is |mean move|² / mean |move|², in units of each feature's deviation.
+    """
     deviation = frozen.array[rows[:: 1 + len(rows) // 1000]].astype(np.float32).std(axis=0)
     moves = frozen.moves(rows, UPSIDE_DOWN) / (deviation + deviation.mean() / 100)
-    return float(np.square(moves.mean(axis=0)).mean() / (np.square(moves).mean() + 1e-12))
+    return bool(np.square(moves.mean(axis=0)).mean() > UPRIGHT * np.square(moves).mean())

@@ -118,16 +118,16 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
 
 
 def _similar(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
-    """A model without a study of its own borrows one with the same classes and the same frozen network."""
+    """A model without a study of its own borrows one with none but its classes, and the same frozen network."""
     studies = {study.id: study for study in selection.all_studies()}
-    frozen = not any(backbone.state for backbone in model.model.backbones)
+    frozen = [backbone for backbone in model.model.backbones if not backbone.cut]
     alike = (
         other
         for other in selection.all_runs()
-        if frozen
-        and other.record.classes == model.record.classes
-        and other.settings.method_name == other.settings.preset
-        and other.settings.backbones == tuple(backbone.name for backbone in model.model.backbones)
+        if not any(backbone.state for backbone in frozen)
+        and set(other.record.classes) <= set(model.record.classes)
+        and other.record.method == other.settings.preset
+        and other.settings.backbones == tuple(backbone.name for backbone in frozen)
     )
     if not (source := next((one for one in [run, *alike] if one and one.record.study in studies), None)):
         return
