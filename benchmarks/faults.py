@@ -58,20 +58,20 @@ def kill_server(browser: Browser, reviewer: str, delay: float) -> None:
     """One decision is seen through, and the kill lands somewhere in the next."""
     before = decisions.read(studies.find("base"))
     with server() as (url, process):
-        page = new_page(browser, f"{url}/review?study={studies.find('base').id}&reviewer={reviewer}")
-        page.get_by_text("Take the suggestion").wait_for()
+        page = new_page(browser, f"{url}/review?study={studies.find('base').id}&reviewer={reviewer}&queue=Everything")
+        page.get_by_text("Keep the label").wait_for()
         settle(page)
         page.keyboard.press("k")
-        page.get_by_text("Kept as").wait_for()
+        page.get_by_text("kept as").wait_for()
         settle(page)
-        page.keyboard.press("a")
+        page.keyboard.press("x")
         time.sleep(delay)
-        acknowledged = page.get_by_text("Relabelled as").count()
+        acknowledged = page.get_by_text(": excluded.").count()
         process.kill()
         page.close()
     after = decisions.read(studies.find("base"))
     assert after[: len(before)].to_numpy().tolist() == before.to_numpy().tolist(), "the log changed"
-    assert after["action"][len(before) :].tolist() in [["keep", "relabel"], *[["keep"]] * (not acknowledged)], (
+    assert after["action"][len(before) :].tolist() in [["keep", "exclude"], *[["keep"]] * (not acknowledged)], (
         "a decision was lost"
     )
 

@@ -19,9 +19,9 @@ from sepl_core.workspace import files
 READY = {
     "Data": "Train a model",
     "Train": "Start training",
-    "Results": "trained in about",
+    "Results": "Balanced accuracy",
     "Inspect": "Voters without a map",
-    "Review": "Take the suggestion",
+    "Review": "Keep the label",
     "Diagnose": "It can only choose among",
     "Compare": "Train another method",
     "Home": "No image or patient detail",

@@ -94,7 +94,7 @@ def retrain() -> None:
     cold, peak = timed([*SEPL, "train", "ham", "--name", "cold"])
     worklist = Worklist(runs.find("cold"), studies.find("ham"))
     rows = np.argsort(-worklist.p_wrong)[:100].tolist()
-    Reviewer(worklist, "benchmark", "press").label(rows, worklist.suggested[rows].tolist())
+    Reviewer(worklist, "benchmark", "press").answer_many(rows, worklist.suggested[rows].tolist())
     report(
         f"retrain against the cold run, 10,015 images ({peak:.1f} GB)",
         timed([*SEPL, "train", "ham", "--name", "again"])[0],

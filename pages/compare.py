@@ -5,11 +5,11 @@ from sepl_core.reporting import compare
 from sepl_core.ui import charts, selection
 from sepl_core.ui.text import empty, go, heading, pair, plain, table, views
 
-TESTS = {"Held-out domains": True, "Training domains": False}
 MOST_AT_FIRST = 4
 
 heading("Compare", "Which method is best on my data?")
 study = selection.need_study()
+tests = {f"Held-out {study.domain_word}s": True, f"Training {study.domain_word}s": False}
 runs = {run.id: run for run in selection.all_runs(study) if run.record.results}
 if not runs:
     empty(
@@ -24,7 +24,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
         "Runs, each measured against the first", runs, at_first, lambda key: runs[key].record.name, wrap=True
     )
     chosen = [runs[key] for key in keys]
-    found = {name: compare.compare(chosen, held_out) for name, held_out in TESTS.items()} if chosen else {}
+    found = {name: compare.compare(chosen, held_out) for name, held_out in tests.items()} if chosen else {}
     comparisons = {name: comparison for name, comparison in found.items() if comparison}
     test = views(list(comparisons), "test") if len(comparisons) > 1 else next(iter(comparisons), "")
 

@@ -1,11 +1,15 @@
 import streamlit as st
 
-from sepl_core.ui import import_form, job_cards, selection, study_views
+from sepl_core.ui import import_form, job_cards, selection, study_map, study_views
 from sepl_core.ui.text import heading, plain, views
 
 study = selection.current_study()
 task = st.query_params.get("task")
-heading("Data", "Which images, classes and domains are there, and is anything wrong with them?")
+heading(
+    "Data",
+    f"Which images, classes and {study.domain_word if study and not task else 'clinic'}s are there, "
+    "and is anything wrong with them?",
+)
 if job_cards.panel("import", "download"):
     st.stop()
 
@@ -26,6 +30,7 @@ if study.info.synthetic:
 parts = {
     "Overview": study_views.overview,
     "Gallery": study_views.gallery,
+    "Map": study_map.show,
     "Left out": study_views.left_out,
     "Manage": study_views.housekeeping,
 }

@@ -7,7 +7,7 @@ from sepl_core.reporting import verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.ui import selection
 from sepl_core.ui.diagnose import model_choice
-from sepl_core.ui.text import heading, plain, views
+from sepl_core.ui.text import Bar, heading, plain, views
 
 heading("Diagnose", wording.NOT_A_DEVICE)
 run = model_choice.choose()
@@ -38,7 +38,7 @@ with st.spinner("Getting the model ready"):
     from sepl_core.ui import networks  # torch loads here, after the page is on screen
     from sepl_core.ui.diagnose import answer_view, batch
 
-    bar = networks.Bar()
+    bar = Bar()
     model = networks.diagnoser(run, bar)
     bar.slot.empty()
 record = model.record

@@ -3,7 +3,7 @@ import shutil
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.ui import job_cards, manage, selection
+from sepl_core.ui import job_cards, manage, selection, waiting
 from sepl_core.ui.text import go, heading, page, plain
 from sepl_core.workspace import files
 from sepl_core.workspace.records import EVALUATION
@@ -16,6 +16,8 @@ heading(
 busy = job_cards.panel("demo", "import", "download", "train", "look", "adapt")
 studies = selection.all_studies()
 runs = selection.all_runs()
+
+waiting.show(studies)
 
 diagnose, load, demo = st.columns(3, border=True)
 with diagnose:

@@ -1,12 +1,13 @@
 import random
+from functools import partial
 
 import numpy as np
 import streamlit as st
 
 from sepl_core import wording
 from sepl_core.reporting import verdict
-from sepl_core.ui import charts, pictures, selection
-from sepl_core.ui.text import heading, pair, plain, table, views
+from sepl_core.ui import charts, explore, pictures, selection
+from sepl_core.ui.text import Bar, heading, pair, plain, table, views
 
 heading("Inspect", "Where does each layer of the network look, and how far can each be trusted?")
 study, run = selection.need_run()
@@ -31,14 +32,29 @@ if view == "Typical mistakes":
     st.write(
         "Read along a row: of the training images that probably are this class, the share that the layer calls each "
         "class. These are the Dawid-Skene matrices. They rest on the model's own view of the true classes, so they "
-        "show what a layer confuses, and flatter how often it is right."
+        "show what a layer confuses, and flatter how often it is right. Click a cell to see images of it."
     )
+
+    def open_cell(member: int, truth: int, vote: int) -> None:
+        probably, says = (record.classes.index(record.known[place]) for place in (truth, vote))
+        among = scores.trained & (scores.posterior.argmax(axis=1) == probably) & (scores.votes[:, member] == says)
+        title = f"Probably {record.names[probably]}, and {record.members[member].name} says {record.names[says]}"
+        explore.open_images(title, scores.keys[among])
+
     row = st.container(horizontal=True)
     known = [record.class_name(label) for label in record.known]
     for index, member in enumerate(record.members):
         with row.container(border=True, width=480):
             st.markdown(f"**{plain(member.name)}** :gray[{plain(verdict.how_often_right(record, index))}]")
-            charts.heat_map(np.array(member.matrix), known, "Probably is", "The layer says", member.name, height=380)
+            charts.heat_map(
+                np.array(member.matrix),
+                known,
+                "Probably is",
+                "The layer says",
+                member.name,
+                partial(open_cell, index),
+                height=380,
+            )
     st.stop()
 
 with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -79,6 +95,10 @@ image = pictures.large(data)
 original, combined, about = st.columns([1, 1, 2])
 with original:
     pictures.show(image, "The image", scores.image_ids[place])
+    if st.button("Open as a case", icon=":material/open_in_full:", type="tertiary"):
+        explore.to_review(
+            explore.Picked("From Inspect", [scores.keys[place]], study.id), study.row_of[scores.keys[place]]
+        )
 with about:
     given = record.names[scores.revised[place]] if scores.revised[place] >= 0 else "none"
     st.markdown(f"Label: **{plain(given)}**  \nThe model's answer: **{plain(record.class_name(answer))}**")
@@ -93,7 +113,7 @@ with st.spinner("Drawing the maps"):
     from sepl_core.diagnose import explain  # torch loads here, after the image is on screen
     from sepl_core.ui import layers, networks
 
-    maps = networks.maps(networks.diagnoser(run, networks.Bar()), data, target)
+    maps = networks.maps(networks.diagnoser(run, Bar()), data, target)
 with combined:
     pictures.show(explain.overlay(image, maps.whole, opacity), "The map of the whole answer", "The whole answer")
 votes = [record.names[vote] if vote >= 0 else "No vote: it learnt from this image" for vote in scores.votes[place]]

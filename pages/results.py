@@ -3,7 +3,7 @@ import streamlit as st
 from sepl_core import wording
 from sepl_core.reporting import tables
 from sepl_core.ui import job_cards, selection
-from sepl_core.ui.results import details, downloads, summary
+from sepl_core.ui.results import counts, details, downloads, summary
 from sepl_core.ui.text import go, heading, plain, views
 
 LABELS = ("Original labels", "Revised labels")
@@ -30,7 +30,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
 
 if test is None:
     summary.statements(record, None)
-    details.wrong_labels(run)
+    details.wrong_labels(run, study)
 else:
     results = revised_tests if revised else tests
     shown = details.Shown(run, study, results[test], list(results.values()), revised)
@@ -38,19 +38,25 @@ else:
     if test in revised_tests:
         summary.both_labels(tests[test], revised_tests[test])
     summary.tiles(record, shown.result)
+    weak_spots = st.container()
     if record.context_results and not revised:
         summary.with_context(record, shown.result)
     if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):
         summary.before_and_after(run, parent, shown.result)
     parts = {
         "By class": details.by_class,
-        **({"By domain": details.by_domain} if len(tests) > 1 else {}),
+        **({f"By {study.domain_word}": details.by_domain} if len(tests) > 1 else {}),
         "By patient": details.by_patient,
         "Confidence": details.confidence,
         "Layers": details.layers,
-        "Wrong labels": lambda shown: details.wrong_labels(shown.run),
+        "Wrong labels": lambda shown: details.wrong_labels(run, study),
         **({"Experiment": details.experiment} if run.settings.flip else {}),
     }
-    parts[views(list(parts))](shown)
+    with st.container(horizontal=True, horizontal_alignment="distribute"):
+        view = views(list(parts))
+        shown.counts.offer_headlines()
+    parts[view](shown)
+    with weak_spots:
+        counts.weak_spots_box(run, study, shown.result, revised)
     st.caption("Scored against the study's own labels. Where those are wrong, a right answer counts as a mistake.")
 st.caption(plain(f"Method: {record.method}. It took about {wording.duration(record.seconds)} on {record.device}."))

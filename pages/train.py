@@ -14,8 +14,8 @@ from sepl_core.ui.text import guarded, heading, plain
 from sepl_core.workspace import files, runs
 
 TESTS = {
-    "Check every domain in turn": "Tests on each domain without having seen it, then learns from all of them.",
-    "Hold out one domain": "Learns from the others and tests on this one.",
+    "Check every {} in turn": "Tests on each without having seen it, then learns from all of them.",
+    "Hold out one {}": "Learns from the others and tests on this one.",
     "Train on all": "The quickest. Tested on lesions or patients that it did not learn from.",
 }
 METHODS = {
@@ -48,10 +48,16 @@ chosen: dict[str, Any] = {}
 left, right = st.columns(2, border=True)
 with left:
     tests = list(TESTS)[0 if len(study.domains) > 1 else 2 :]
-    test = st.radio("How should it be tested?", tests, captions=[TESTS[test] for test in tests])
-    chosen["each_domain"] = test == "Check every domain in turn"
-    if test == "Hold out one domain":
-        chosen["hold_out"] = st.selectbox("Domain to hold out", study.domains)
+    test = st.radio(
+        "How should it be tested?",
+        tests,
+        0,
+        lambda test: test.format(study.domain_word),
+        captions=[TESTS[test] for test in tests],
+    )
+    chosen["each_domain"] = test == "Check every {} in turn"
+    if test == "Hold out one {}":
+        chosen["hold_out"] = st.selectbox(f"{study.domain_word.capitalize()} to hold out", study.domains)
     if study.patient_columns:
         chosen["context"] = st.pills(
             "Patient details to use as well",

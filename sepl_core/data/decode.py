@@ -1,5 +1,6 @@
 """The one image decoder, for training, display and prediction."""
 
+import base64
 import io
 
 import cv2
@@ -48,6 +49,16 @@ def encode(image: Image.Image, form: str = "JPEG", **options: int) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, form, **options)
     return buffer.getvalue()
+
+
+def fitted(data: bytes, side: int, window: dicom.Window | None = None, enlarge: bool = True) -> Image.Image:
+    """For display, with its longer side at `side`."""
+    image = decode(data, side, window)
+    return ImageOps.contain(image, (side, side)) if enlarge or max(image.size) > side else image
+
+
+def data_url(image: Image.Image) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(encode(image, quality=92)).decode()}"
 
 
 def _decode_picture(data: bytes, enough: int | None) -> Image.Image:

@@ -1,7 +1,8 @@
 """Domains, splits that keep groups together, and label flips for experiments."""
 
 import itertools
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -29,17 +30,16 @@ def domains_from(cells: pd.Series, cuts: Sequence[float] = ()) -> pd.Series:
     return binned.astype(object).fillna("").astype(str)
 
 
-def in_order(domains: Sequence[str] | pd.Series) -> list[str]:
-    """The distinct domains, with ranges from low to high."""
+def in_order(names: Iterable[str]) -> list[str]:
+    """The distinct names, with numbers by their value and ranges from low to high."""
 
-    def position(name: str) -> tuple[str, float]:
-        head, _, last = name.rpartition(" ")
-        try:
-            return "", float(last) + (0.5 if head.endswith(" over") else 0)
-        except ValueError:
-            return name.casefold(), 0
+    def position(name: str) -> list[str | float]:
+        upper_end = re.sub(r"(up|[-\d.]+) to (?=[-\d])", "", name.casefold())
+        upper_end = re.sub(r"\bover ([-\d.]+)$", r"\1+", upper_end)
+        parts = re.split(r"((?:(?<!\S)-)?\d+(?:\.\d+)?)", upper_end)
+        return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
-    return sorted(set(domains) - {""}, key=lambda name: (position(name), name))
+    return sorted(set(names) - {""}, key=lambda name: (position(name), name))
 
 
 def link(count: int, shared: Sequence[pd.Series], pairs: Sequence[tuple[int, int]] = ()) -> np.ndarray:

@@ -1,11 +1,10 @@
 """One case as a printable page."""
 
-import base64
 from datetime import date
 
 from PIL import Image
 
-from sepl_core.data.decode import encode
+from sepl_core.data.decode import data_url
 from sepl_core.diagnose import sentences
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.reporting.pages import render
@@ -19,7 +18,7 @@ def page(
         ("The image", image),
         *([(f"Yellow marks what speaks for {diagnoser.names[answer.named]}", heat_map)] if heat_map else []),
     ]
-    pictures = [(caption, base64.b64encode(encode(picture, quality=90)).decode()) for caption, picture in shown]
+    pictures = [(caption, data_url(picture)) for caption, picture in shown]
     return render(
         "case.html",
         "Case report",

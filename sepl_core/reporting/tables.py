@@ -50,6 +50,11 @@ def by_test(record: Record, results: list[Result], heading: str = "Tested on") -
     return table if record.serious else table.drop(columns=["Serious cases flagged", "Others cleared"])
 
 
+def by_name(results: list[Result]) -> list[Result]:
+    names = [*splits.in_order(result.domain for result in results), ""]
+    return sorted(results, key=lambda result: names.index(result.domain))
+
+
 def area(auroc: Estimate | None, sensitivity: Rate, specificity: Rate) -> str:
     if auroc is None or sensitivity.too_few or specificity.too_few:
         return "too few"

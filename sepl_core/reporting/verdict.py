@@ -91,7 +91,7 @@ def safety(record: Record, result: Result) -> Statement:
         return Statement(CAUTION, f"{subject} was {narrowly}missed, though chance could explain that.", detail)
     if worst := _worst_domain(record, result):
         where = f" At {worst.domain} it flagged {wording.rate(worst.flagged)}."
-        return Statement(BAD, f"{subject} was met overall, but not in every domain.", detail + where)
+        return Statement(BAD, f"{subject} was met overall, but not at every {result.domain_word}.", detail + where)
     if result.cleared.too_few:
         return Statement(CAUTION, f"{subject} was met, but its false alarms are unknown.", detail)
     if result.cleared.value < FEW_CLEARED:
@@ -136,7 +136,7 @@ def more_cases(record: Record) -> Statement | None:
         return Statement(NEUTRAL, "There are too few cases to measure what more would bring.", "")
     first, *_, last = record.curve
     detail = (
-        f"Within the training domains, a simpler model reached {wording.percent(first.balanced)} with "
+        f"On the study's own images, a simpler model reached {wording.percent(first.balanced)} with "
         f"{wording.counted(first.images, 'image')}, and {wording.percent(last.balanced)} with {last.images:,}."
     )
     if (gain := doubling_gain([point.balanced for point in record.curve])) < LITTLE_GAIN:
@@ -161,7 +161,8 @@ def calibration(result: Result, results: list[Result]) -> tuple[str, str]:
         each = [f"{one.domain} {tables.calibration_error(one)}" for one in results if one.kind == HELD_OUT]
         return (
             headline,
-            f"That is the mean of the domains: {', '.join(each[:MOST_LISTED])}{' …' * bool(each[MOST_LISTED:])}.",
+            f"That is the mean of the {result.domain_word}s: "
+            f"{', '.join(each[:MOST_LISTED])}{' …' * bool(each[MOST_LISTED:])}.",
         )
     leaning = "too sure" if figures.excess > 0 else "too unsure"
     detail = f"Overall it is {100 * abs(figures.excess):.1f} points {leaning}."

@@ -8,6 +8,7 @@ from sepl_core.method.neighbours import close_pairs
 from sepl_core.workspace.scores import Finding
 from sepl_core.workspace.studies import SKETCH_SIDE, Study
 
+CONFLICT = "conflicting labels"
 PAIR_KINDS = ("exact duplicate", "near duplicate", "possibly one case")
 FREQUENCIES = 12
 """Cosine coefficients a side that are compared: half of what a sketch holds, since the finest are noise."""
@@ -42,10 +43,20 @@ def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: n
         *_findings("exact duplicate", first[is_copy], np.flatnonzero(is_copy)),
         *_findings("near duplicate", near[surprising, 0], near[surprising, 1], likeness[surprising]),
         *_findings("possibly one case", alike[:, 0], alike[:, 1], cosines),
-        *_findings("conflicting labels", *conflicts),
+        *_findings(CONFLICT, *conflicts),
         *_findings("blank", np.flatnonzero(blank)),
         *_findings("off-topic", strange, scores=1 - 2 / strangeness[strange]),
     ]
+
+
+def lesions_with_several_images(study: Study) -> tuple[np.ndarray, np.ndarray]:
+    """The first and second image of each group that ought to have one label."""
+    images = study.images[study.images["group"] != ""]
+    if not _are_lesions(images, study.info.roles.get("group", "")):
+        images = images[:0]
+    rows = images.index.to_series().groupby(images["group"])
+    is_second = rows.cumcount() == 1
+    return rows.transform("first")[is_second].to_numpy(int), images.index[is_second].to_numpy(int)
 
 
 def _findings(kind: str, rows: np.ndarray, others: ArrayLike = -1, scores: ArrayLike = 1.0) -> list[Finding]:
@@ -95,11 +106,16 @@ def _unit(values: np.ndarray) -> np.ndarray:
 
 
 def _conflicts(images: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
-    """One pair for each group with two labels, unless the groups are patients, who may have several diagnoses."""
-    known = images[(images["group"] != "") & (images["label"] != "")]
+    """One pair for each lesion with two labels."""
+    known = images[(images["group"] != "") & (images["label"] != "") & _are_lesions(images, column)]
     first = known.index.to_series().groupby(known["group"]).transform("first")
     differing = known[known["label"].to_numpy() != images["label"].to_numpy()[first]].drop_duplicates("group").index
-    several = (known["group"].value_counts() > 1).sum()
-    if "lesion" not in column.lower() and 2 * len(differing) > several:
-        differing = differing[:0]
     return first[differing].to_numpy(), differing.to_numpy()
+
+
+def _are_lesions(images: pd.DataFrame, column: str) -> bool:
+    """Patients may have several diagnoses. Groups are taken for patients if most with several images have."""
+    if "lesion" in column.lower():
+        return True
+    labels = images[(images["group"] != "") & (images["label"] != "")].groupby("group")["label"]
+    return bool(2 * (labels.nunique() > 1).sum() <= (labels.size() > 1).sum())

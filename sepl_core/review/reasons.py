@@ -1,102 +1,124 @@
-"""Why a case is in the queue, in plain sentences."""
+"""Why a case is on the screen, in plain sentences."""
 
 from collections import Counter
 
 import numpy as np
 
 from sepl_core import wording
+from sepl_core.data.patients import Patient
+from sepl_core.review import queues
 from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
 from sepl_core.review.worklist import Worklist
+from sepl_core.scoring.suspicion import LIKELY
 from sepl_core.workspace.scores import Finding
 
 FINDINGS = {
     "exact duplicate": "These two files are identical.",
     "near duplicate": "These look like one picture that was resized, saved again or turned.",
     "possibly one case": "These may show the same case, though the table does not link them.",
-    "conflicting labels": "Another image of this lesion has a different label.",
+    "conflicting labels": "These images belong together, yet their labels differ.",
     "blank": "This image is blank.",
     "off-topic": "This image is unlike the rest of the study.",
 }
 
 
-def reason(worklist: Worklist, case: Finding) -> str:
+def reason(worklist: Worklist, decided: ReviewState, case: Finding, queue: str) -> str:
+    """One sentence."""
     row = case.row
-    name = worklist.name
+    key = worklist.keys[row]
     if case.kind in FINDINGS:
-        if case.other < 0 or case.kind == "conflicting labels":
-            return FINDINGS[case.kind]
-        differing = [
-            what
-            for what, values in (("labels", worklist.labels), ("domains", worklist.domains))
-            if values[row] != values[case.other]
-        ]
-        return FINDINGS[case.kind] + (f" Their {' and '.join(differing)} differ." if differing else "")
-    classes = worklist.classes.tolist()
-    seen = worklist.run.scores.from_image[worklist.in_run[row]]
-    odds = [
-        f"{name(label)} {wording.chance(seen[classes.index(label)])}"
-        for label in (worklist.suggested[row], worklist.labels[row])
-        if label in classes
-    ]
-    trained_on = worklist.run.scores.labels[worklist.in_run[worklist.lesion(row)]]
-    others = int((trained_on == classes.index(worklist.suggested[row])).sum())
-    support = (
-        f" {wording.counted(others, 'other image')} of this case {'carries' if others == 1 else 'carry'} the "
-        "suggested label."
-        if others
-        else ""
-    )
+        return FINDINGS[case.kind]
+    if key in decided.disputed or queue == queues.DISAGREE:
+        return f"Readers disagree: {'; '.join(_answers(worklist, decided, row))}."
+    if key in decided.labels or key in decided.excluded or key in decided.unsure:
+        return f"Already reviewed: {'; '.join(_answers(worklist, decided, row))}."
+    if queue == queues.AMBIGUOUS:
+        return _ambiguity(worklist, row)
+    return _doubt(worklist, row)
+
+
+def patient(worklist: Worklist, row: int) -> str:
+    age, sex, site = worklist.study.patients.iloc[row]
+    return str(Patient(None if np.isnan(age) else age, sex, site))
+
+
+def details(worklist: Worklist, row: int, may_be_higher: bool) -> list[str]:
+    """The model's figures, for a reader who asks."""
+    if not worklist.run or (place := worklist.in_run[row]) < 0:
+        return []
+    chances = worklist.run.scores.from_image[place]
+    likeliest = [f"{worklist.name(worklist.classes[c])} {wording.chance(chances[c])}" for c in np.argsort(-chances)[:3]]
+    lines = [f"From the image alone: {', '.join(likeliest)}."]
+    if not np.isnan(worklist.p_wrong[row]):
+        caveat = " That assumes that few labels are wrong, which this study cannot confirm." * may_be_higher
+        chance = wording.chance(worklist.p_wrong[row])
+        lines.append(f"Chance that the imported label is wrong: {chance}.{caveat}")
+    if votes := _votes(worklist, row):
+        lines.append(f"The layers' votes: {votes} (entropy {worklist.entropy[row]:.2f}).")
+    return lines
+
+
+def comments(worklist: Worklist, decided: ReviewState, row: int) -> list[str]:
+    written = decided.live[(decided.live["key"] == worklist.keys[row]) & (decided.live["comment"] != "")]
+    return [f"{who} wrote: {text}" for who, text in written[["reviewer", "comment"]].to_numpy()]
+
+
+def standing(worklist: Worklist, decided: ReviewState, row: int) -> str:
+    """An image's label as it is now, with what review has done to it."""
+    before = worklist.labels[row]
+    name = worklist.name(worklist.label_now(decided, row)) or "No label"
+    status = decided.status(worklist.keys[row], before)
+    if status == "relabelled":
+        return f"{name} (was {worklist.name(before)})" if before else name
+    return name if status == "open" else f"{name} ({status})"
+
+
+def _doubt(worklist: Worklist, row: int) -> str:
+    favourite = worklist.name(worklist.favourite[row])
+    p_wrong = worklist.p_wrong[row]
+    if not favourite:
+        return "No model has looked at this image."
     if worklist.hardness[row]:
         return (
-            f"A hard case: the label is proven, yet from the image alone the model gives {' and '.join(odds)}. "
-            "Keep the label unless the record itself was mixed up."
+            f"The label is proven, yet to the model the image looks like {favourite}: keep it unless it was mixed up."
         )
-    return f"From the image alone, the model gives {' and '.join(odds)}.{support}"
+    if suggested := worklist.suggested[row]:
+        siblings = sum(worklist.labels[other] == suggested for other in worklist.lesion(row))
+        support = f", the label of {wording.counted(siblings, 'other image')} of this {worklist.study.group_word}"
+        return (
+            f"The model gives the label a {wording.chance(p_wrong)} chance of being wrong, "
+            f"and suggests {worklist.name(suggested)}{support * bool(siblings)}."
+        )
+    if p_wrong >= LIKELY:
+        return f"The model gives the label a {wording.chance(p_wrong)} chance of being wrong, but has no better one."
+    if worklist.favourite[row] == worklist.labels[row]:
+        return "The model agrees with the label."
+    if np.isnan(p_wrong):
+        return f"The model did not learn from this image, and thinks {favourite} likeliest."
+    return f"The image looks most like {favourite} to the model, but not enough to dispute the label."
 
 
-def whereabouts(worklist: Worklist, row: int) -> str:
-    return " · ".join(filter(None, [worklist.study.images["image_id"].iloc[row], worklist.domains[row]]))
+def _ambiguity(worklist: Worklist, row: int) -> str:
+    cast = _cast(worklist, row)
+    if len(cast) == 1:
+        return f"Every layer of the network leans to {next(iter(cast))}, but less firmly than for most images."
+    return f"The network's layers are split: {_votes(worklist, row)}."
 
 
-def scores(worklist: Worklist, row: int, may_be_higher: bool) -> list[str]:
-    if np.isnan(worklist.p_wrong[row]):
-        return []
-    place = worklist.in_run[row]
-    run = worklist.run.scores
-    level = f"in the top {worklist.run.settings.gamma:.0%}" if run.ambiguous[place] else "low"
-    chance = wording.chance(worklist.p_wrong[row])
-    caveat = " That assumes that few labels are wrong, which this study cannot confirm." * may_be_higher
-    return [
-        f"Chance that the label is wrong: {chance}, judged by a model that never saw it.{caveat}",
-        f"Ambiguity, whatever the label: {level} (entropy {run.entropy[place]:.2f} in the layers' vote).",
-    ]
+def _cast(worklist: Worklist, row: int) -> Counter[str]:
+    assert worklist.run
+    votes = worklist.run.scores.layer_votes[worklist.in_run[row]]
+    return Counter(worklist.name(worklist.classes[vote]) for vote in votes if vote >= 0)
 
 
-def brief_scores(worklist: Worklist, row: int) -> str:
-    if np.isnan(worklist.p_wrong[row]):
-        return ""
-    entropy = worklist.run.scores.entropy[worklist.in_run[row]]
-    return f"{wording.chance(worklist.p_wrong[row])} wrong · entropy {entropy:.2f}"
+def _votes(worklist: Worklist, row: int) -> str:
+    return ", ".join(f"{count} for {name}" for name, count in _cast(worklist, row).most_common())
 
 
-def votes(worklist: Worklist, row: int) -> str:
-    cast = worklist.run.scores.layer_votes[worklist.in_run[row]]
-    counts = Counter(worklist.run.record.names[vote] for vote in cast if vote >= 0)
-    if not counts:
-        return ""
-    return f"The layers' votes: {', '.join(f'{count} for {name}' for name, count in counts.most_common())}."
-
-
-def history(worklist: Worklist, row: int, decided: ReviewState) -> list[str]:
-    """What readers and reviewers have said about this image."""
+def _answers(worklist: Worklist, decided: ReviewState, row: int) -> list[str]:
     key = worklist.keys[row]
-    words = {EXCLUDE: "exclude", UNSURE: "unsure"}
+    words = {EXCLUDE: "exclude it", UNSURE: "unsure"}
     said = [*worklist.readers.iloc[row].items(), *decided.answers.get(key, {}).items()]
-    lines = [f"{who}: {words.get(answer) or worklist.name(answer)}." for who, answer in said if answer]
-    if key in decided.adjudicated:
-        lines.append(f"Adjudicated: {worklist.name(decided.labels.get(key, 'exclude'))}.")
-    comments = decided.live[(decided.live["key"] == key) & (decided.live["action"] == "comment")]
-    return [
-        *([" ".join(lines)] if lines else []),
-        *(f"{who} wrote: {text}" for who, text in comments[["reviewer", "comment"]].to_numpy()),
-    ]
+    told = [f"{who} said {words.get(answer) or worklist.name(answer)}" for who, answer in said if answer]
+    ruled = decided.rulings.get(key, {}).items()
+    return told + [f"{who} ruled {words.get(answer) or worklist.name(answer)}" for who, answer in ruled]

@@ -10,6 +10,9 @@ from sepl_core.data.sources import Source
 from sepl_core.data.tables import read_tables
 from sepl_core.errors import SeplError
 from sepl_core.review import state
+from sepl_core.review.reviewer import needs_reason
+from sepl_core.review.state import ReviewState
+from sepl_core.review.worklist import Worklist
 from sepl_core.wording import counted
 from sepl_core.workspace import clinic_plan, decisions, files
 from sepl_core.workspace.clinic_plan import Plan
@@ -78,7 +81,9 @@ def _forms(name: str) -> list[str]:
 def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> str:
     """As one action, which Undo takes back. The same sheet twice changes nothing. Returns what happened, in words."""
     reviewer = state.known_as(study, reviewer)
-    said = state.read(study).answers
+    decided = state.read(study)
+    said = decided.answers
+    _check_plain(Worklist(None, study), decided, labels)
     batch = files.new_id()
     images = study.images.iloc[list(labels)][["key", "image_id", "label"]].to_numpy()
     entries = [
@@ -90,6 +95,20 @@ def save_labels(study: Study, labels: dict[int, str], reviewer: str) -> str:
     disputed = len(state.read(study).disputed & {entry.key for entry in entries})
     warning = f" For {disputed:,}, another reader said otherwise. They wait in Review, under “Readers disagree”."
     return f"Saved {counted(len(entries), 'new label')}.{warning * bool(disputed)}"
+
+
+def _check_plain(worklist: Worklist, decided: ReviewState, labels: dict[int, str]) -> None:
+    """A sheet decides in bulk, so it changes no label that needs a reason."""
+    delicate = decided.adjudicated | decided.being_read
+    for row, label in labels.items():
+        now = worklist.label_now(decided, row)
+        why = needs_reason(worklist, row, now, label) if worklist.labels[row] else ""
+        if label != now and worklist.keys[row] in delicate:
+            why = "It was adjudicated, or is being read blind."
+        if why:
+            raise SeplError(
+                f"The sheet changes the label of {worklist.names[row]}. {why} Change it in Review. Nothing was saved."
+            )
 
 
 def add_class(study: Study, name: str, serious: bool, known: dict[str, str]) -> None:

@@ -1,12 +1,10 @@
-"""How far the review has come, and how well its readers agree."""
+"""How far the review has come."""
 
-from collections import Counter
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from sepl_core.review.state import UNSURE, ReviewState
+from sepl_core.review.state import ReviewState
 from sepl_core.review.worklist import Worklist
 
 RECENT = 20
@@ -19,13 +17,12 @@ class Tally(NamedTuple):
     errors: int
     recent: list[bool]
     """Whether each of the last few images reviewed had a wrong label."""
-    remaining: float
     limits: tuple[float, float] | None
     """Of the wrong labels that remain, where the run has an interval that still stands."""
 
 
 def tally(worklist: Worklist, decided: ReviewState) -> Tally:
-    order = dict.fromkeys(decided.live["key"][decided.live["action"].isin(["keep", "relabel"])].tolist()[::-1])
+    order = dict.fromkeys(decided.live["key"][decided.live["action"].isin(["keep", "relabel", "read"])].tolist()[::-1])
     keys = [key for key in reversed(order) if key in decided.labels and worklist.label_of(key)]
     wrong = [decided.labels[key] != worklist.label_of(key) for key in keys]
     rows = [worklist.study.row_of[key] for key in keys]
@@ -33,12 +30,12 @@ def tally(worklist: Worklist, decided: ReviewState) -> Tally:
     expected = np.nansum(worklist.p_wrong[rows])
     unseen = np.nansum(np.delete(worklist.p_wrong, rows + gone))
     remaining = float(unseen * (sum(wrong) + TRUST) / (expected + TRUST))
-    return Tally(len(keys), sum(wrong), wrong[-RECENT:], remaining, _limits(worklist, keys, wrong, remaining))
+    return Tally(len(keys), sum(wrong), wrong[-RECENT:], _limits(worklist, keys, wrong, remaining))
 
 
 def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: float) -> tuple[float, float] | None:
     """The run's interval, less the errors found since it was trained, and no more than the images not yet seen."""
-    if not (summary := worklist.run.record.labels):
+    if not worklist.run or not (summary := worklist.run.record.labels):
         return None
     scores = worklist.run.scores
     places = worklist.in_run[[worklist.study.row_of[key] for key in keys]]
@@ -51,16 +48,3 @@ def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: f
     high = max(images * summary.share_wrong.high - found_since, remaining)
     unseen = images - int(trained.sum())
     return float(np.clip(low, 0, unseen)), float(np.clip(high, 0, unseen))
-
-
-def agreement(items: Iterable[Iterable[str]]) -> tuple[float | None, int]:
-    """Krippendorff's alpha for nominal answers, and the number of items with two or more of them."""
-    counts = [
-        c for item in items if (c := Counter(answer for answer in item if answer not in ("", UNSURE))).total() > 1
-    ]
-    overall = sum(counts, Counter[str]())
-
-    def unlike_pairs(count: Counter[str]) -> float:
-        return (count.total() ** 2 - sum(n**2 for n in count.values())) / (count.total() - 1)
-
-    return (1 - sum(map(unlike_pairs, counts)) / unlike_pairs(overall) if len(overall) > 1 else None), len(counts)

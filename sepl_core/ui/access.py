@@ -41,7 +41,7 @@ def refusal() -> str | None:
         return None if all(host in LOOPBACK for host in hosts) else NOT_SHARED
     if not st.user.get("is_logged_in"):
         return "This server is shared by a team. Sign in to go on."
-    allowed = {name.casefold() for name in _secrets("sepl").get("allowed_users", [])}
+    allowed = {name.casefold() for name in users()}
     if str(st.user.get("email")).casefold() not in allowed or str(st.user.get("email_verified")).lower() == "false":
         return "Your account is not on this server's list of users. Ask the person who runs it."
     return None
@@ -49,6 +49,10 @@ def refusal() -> str | None:
 
 def is_shared() -> bool:
     return bool(_secrets("auth"))
+
+
+def users() -> list[str]:
+    return list(_secrets("sepl").get("allowed_users", [])) if is_shared() else []
 
 
 def signed_in_name() -> str | None:

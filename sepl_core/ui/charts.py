@@ -1,8 +1,8 @@
 """Plotly charts. Plotly reads some HTML in labels, so every name is escaped."""
 
 import html
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import plotly.graph_objects as go
@@ -22,10 +22,11 @@ def heat_map(
     rows: str,
     columns: str,
     key: str,
+    opened: Callable[[int, int], None],
     numbers: np.ndarray | None = None,
     height: int = 420,
 ) -> None:
-    """Coloured by `shares`, and showing `numbers` if given."""
+    """Coloured by `shares`, and showing `numbers` if given. A click calls `opened` with the row and column."""
     text = [
         [f"{value:.0%}" if numbers is None else f"{value:,.0f}" for value in row]
         for row in (shares if numbers is None else numbers)
@@ -33,8 +34,6 @@ def heat_map(
     labels = [_label(name) for name in names]
     trace = go.Heatmap(
         z=shares,
-        x=labels,
-        y=labels,
         text=text,
         zmin=0,
         zmax=1,
@@ -43,20 +42,37 @@ def heat_map(
         xgap=2,
         ygap=2,
         texttemplate="%{text}" if len(names) <= MOST_NUMBERED else None,
-        hovertemplate=f"{rows}: %{{y}}<br>{columns}: %{{x}}<br>%{{text}}<extra></extra>",
+        hoverinfo="skip",
     )
+    # A heat map takes no clicks, so unseen markers lie over the cells that hold anything.
+    down, across = np.nonzero(shares >= (0.005 if numbers is None else 1e-9))
+    targets = go.Scatter(
+        x=across.tolist(),
+        y=down.tolist(),
+        mode="markers",
+        marker={"symbol": "square", "size": max(8, 280 / len(names)), "color": "rgba(0,0,0,0)"},
+        text=[f"{rows}: {labels[y]}<br>{columns}: {labels[x]}" for y, x in zip(down, across, strict=True)],
+        hovertemplate="%{text}<br>Click to see the images<extra></extra>",
+        showlegend=False,
+    )
+
+    def clicked(chosen: Any) -> None:
+        if chosen.points:
+            opened(chosen.points[0]["y"], chosen.points[0]["x"])
+
     short = {
-        "type": "category",
-        "tickvals": labels,
+        "zeroline": False,
+        "tickvals": list(range(len(names))),
         "ticktext": [_label(name, 22) for name in names],
         "showgrid": False,
     }
     _show(
-        [trace],
+        [trace, targets],
         key,
         max(height, 14 * len(names)),
-        {"title": columns, "tickangle": -35, **short},
-        {"title": rows, "autorange": "reversed", **short},
+        {"title": columns, "tickangle": -35, "range": [-0.5, len(names) - 0.5], **short},
+        {"title": rows, "range": [len(names) - 0.5, -0.5], **short},
+        clicked,
     )
 
 
@@ -142,19 +158,63 @@ def reliability(curve: Calibration, key: str) -> None:
     )
 
 
+def scatter(series: Mapping[str, np.ndarray], key: str, lassoed: Callable[[list[float], list[float]], None]) -> None:
+    """Each series is (points, 2)."""
+    traces = [
+        go.Scatter(
+            x=points[:, 0],
+            y=points[:, 1],
+            name=_label(name, 40),
+            mode="markers",
+            marker={"size": 6, "opacity": 0.75, "symbol": number // 8},
+            hoverinfo="none",
+        )
+        for number, (name, points) in enumerate(series.items())
+    ]
+
+    def drawn(chosen: Any) -> None:
+        if chosen.lasso:
+            lassoed(chosen.lasso[0]["x"], chosen.lasso[0]["y"])
+
+    axis = {"visible": False, "fixedrange": False}
+    _show(traces, key, 500, axis, axis, drawn, "lasso")
+
+
 def _label(name: str, most: int = 200) -> str:
     return html.escape(name if len(name) <= most else name[: most - 1] + "…", quote=False)
 
 
-def _show(traces: list[Any], key: str, height: int, across: dict[str, Any], up: dict[str, Any]) -> None:
+def _show(
+    traces: list[Any],
+    key: str,
+    height: int,
+    across: dict[str, Any],
+    up: dict[str, Any],
+    selected: Callable[[Any], None] | None = None,
+    by: Literal["points", "lasso"] = "points",
+) -> None:
     fixed = {"automargin": True, "fixedrange": True}
     layout = {
         "height": height,
-        "xaxis": across | fixed,
-        "yaxis": up | fixed,
+        "xaxis": fixed | across,
+        "yaxis": fixed | up,
         "margin": {"l": 0, "r": 20, "t": 10, "b": 0},
         "colorway": st.get_option("theme.chartCategoricalColors"),
         "showlegend": len(traces) > 1,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
+        "dragmode": "lasso" if by == "lasso" else False,
     }
-    st.plotly_chart(go.Figure(traces, layout), key=key, config={"displayModeBar": False})
+    figure = go.Figure(traces, layout)
+    config = {"displayModeBar": False}
+    if not selected:
+        st.plotly_chart(figure, key=key, config=config)
+        return
+    # A chart keeps its selection. Under a new key, the same cell can be opened again.
+    counter = f"selections {key}"
+    key = f"{key} {st.session_state.get(counter, 0)}"
+
+    def report() -> None:
+        st.session_state[counter] = st.session_state.get(counter, 0) + 1
+        selected(st.session_state[key].selection)
+
+    st.plotly_chart(figure, key=key, config=config, on_select=report, selection_mode=by)

@@ -12,10 +12,12 @@ from sepl_core.workspace import jobs
 from sepl_core.workspace.jobs import Job
 
 
-def launch(kind: str, title: str, request: dict[str, Any]) -> None:
-    """A second click on the button must not start a second job."""
+def launch(kind: str, title: str, request: dict[str, Any], then: str = "") -> None:
+    """A second click on the button must not start a second job. `then` is a page on which to watch it."""
     if not any(job.state == "running" and (job.kind, job.title) == (kind, title) for job in jobs.all_jobs()):
         start(jobs.create(kind, title, request))
+    if then:
+        st.switch_page(page(then))
     st.rerun()
 
 

@@ -13,25 +13,11 @@ from sepl_core.features import weights
 from sepl_core.features.pooling import SIDE
 from sepl_core.progress import Progress
 from sepl_core.settings import SMALL_VIT, Settings
-from sepl_core.ui.text import plain
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study, fingerprint
 
 KEPT = 3
 """Models in memory at once."""
-
-
-class Bar:
-    """A progress bar that appears when there is progress to show."""
-
-    def __init__(self) -> None:
-        self.slot = st.empty()
-        self.shown = ("", -1)
-
-    def __call__(self, stage: str, done: int, total: int) -> None:
-        if (now := (stage, 100 * done // total if total else 0)) != self.shown:
-            self.shown = now
-            self.slot.progress(min(now[1], 100), plain(stage))
 
 
 def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:

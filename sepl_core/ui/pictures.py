@@ -8,8 +8,7 @@ import streamlit as st
 from PIL import Image, ImageOps
 from streamlit.delta_generator import DeltaGenerator
 
-from sepl_core.data import dicom
-from sepl_core.data.decode import decode, encode
+from sepl_core.data.decode import data_url, decode, fitted
 from sepl_core.errors import SeplError
 from sepl_core.ui.text import plain
 from sepl_core.workspace.studies import Study
@@ -19,31 +18,22 @@ LARGE = 720
 SMALL = 220
 
 
-def large(data: bytes, window: dicom.Window | None = None) -> Image.Image:
-    return ImageOps.contain(decode(data, LARGE, window), (LARGE, LARGE))
+def large(data: bytes) -> Image.Image:
+    return fitted(data, LARGE)
 
 
 def show(image: Image.Image, alt: str, caption: str | None = None, height: int | None = None) -> None:
-    """`height` keeps a tall image from pushing the rest of the screen out of sight."""
-    width = round(height * image.width / image.height) if height else None
-    st.image(
-        encode(image, quality=92),
-        caption and plain(caption),
-        max(width, 1) if width else "stretch",
-        output_format="JPEG",
-        alt=alt,
-    )
+    """`height` keeps a tall image from pushing the rest of the screen out of sight.
+
+    The picture travels with the page, so that on a slow link an earlier one never stands beside newer text.
+    """
+    width = max(round(height * image.width / image.height), 1) if height else None
+    st.image(data_url(image), caption and plain(caption), width or "stretch", alt=alt)
 
 
 def thumbnail(study: Study, row: int, caption: str | None = None) -> None:
     try:
-        st.image(
-            _thumbnail(study, row),
-            caption and plain(caption),
-            "stretch",
-            output_format="JPEG",
-            alt="An image of the study",
-        )
+        st.image(_thumbnail(study, row), caption and plain(caption), "stretch", alt="An image of the study")
     except SeplError:
         st.caption(":material/broken_image: The file has moved or changed.")
 
@@ -59,5 +49,5 @@ def paged(count: int, size: int, key: str) -> slice:
 
 
 @lru_cache(maxsize=600)
-def _thumbnail(study: Study, row: int) -> bytes:
-    return encode(ImageOps.fit(decode(study.read(row), SMALL), (SMALL, SMALL), Image.Resampling.BILINEAR), quality=88)
+def _thumbnail(study: Study, row: int) -> str:
+    return data_url(ImageOps.fit(decode(study.read(row), SMALL), (SMALL, SMALL), Image.Resampling.BILINEAR))

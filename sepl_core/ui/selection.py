@@ -7,6 +7,7 @@ import streamlit as st
 
 from sepl_core.data.sources import stamp
 from sepl_core.reporting import verdict
+from sepl_core.review.worklist import Worklist
 from sepl_core.ui.text import empty, plain
 from sepl_core.workspace import files
 from sepl_core.workspace.runs import Run
@@ -51,9 +52,17 @@ def need_study() -> Study:
 
 def need_run() -> tuple[Study, Run]:
     study = need_study()
-    run = st.session_state.current[1] or empty("This study has no trained model yet.", "Train one", "train")
+    run = current_run() or empty("This study has no trained model yet.", "Train one", "train")
     caveats(run)
     return study, run
+
+
+def current_run() -> Run | None:
+    return st.session_state.current[1]
+
+
+def worklist() -> Worklist:
+    return _worklist(current_run(), need_study())
 
 
 def caveats(run: Run) -> None:
@@ -93,3 +102,8 @@ def _study(folder: Path, _stamp: str) -> Study:
 @lru_cache(maxsize=64)
 def _run(folder: Path, _stamp: str) -> Run:
     return Run(folder)
+
+
+@lru_cache(maxsize=4)
+def _worklist(run: Run | None, study: Study) -> Worklist:
+    return Worklist(run, study)

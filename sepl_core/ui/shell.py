@@ -7,7 +7,7 @@ from streamlit.navigation.page import StreamlitPage
 
 from sepl_core.errors import plain_message
 from sepl_core.ui import access
-from sepl_core.ui.text import page, plain
+from sepl_core.ui.text import empty, page, plain
 from sepl_core.workspace import files
 
 PAGES = {
@@ -16,12 +16,19 @@ PAGES = {
     "Build a model": {"data": "photo_library", "train": "model_training", "review": "rule", "results": "monitoring"},
     "Look inside": {"inspect": "layers", "compare": "compare_arrows"},
 }
+SHOW_LABELS = ("New clinic", "Data", "Results", "Inspect")
+# The theme has no setting for either, and by default neither reaches a contrast of 4.5 to 1.
+CONTRAST = """<style>
+[data-testid=stCaptionContainer], [data-testid=stImageCaption] { opacity: 0.8; color: inherit }
+[data-testid=stButtonGroup] button:is([aria-checked=true], [aria-pressed=true]) { color: inherit }
+</style>"""
 
 
 def run() -> None:
     icon = str(files.packaged("assets", "icon.svg"))
     st.set_page_config(page_icon=icon, layout="wide", initial_sidebar_state=220)
     st.logo(str(files.packaged("assets", "logo.svg")), size="large", icon_image=icon)
+    st.html(CONTRAST)
     refusal = access.refusal()
     pages = {group: [_page(*each) for each in icons.items()] for group, icons in PAGES.items()}
     current = st.navigation(pages, position="hidden" if refusal else "sidebar", expanded=True)
@@ -41,7 +48,20 @@ def run() -> None:
             "Sign out", on_click=st.logout, icon=":material/logout:", type="tertiary"
         )
     if not refusal:
-        current.run()
+        _screen(current)
+
+
+def _screen(current: StreamlitPage) -> None:
+    from sepl_core.review import protocol
+    from sepl_core.ui import explore, identity, selection
+
+    name = identity.current()
+    study = selection.current_study()
+    if study and current.title in SHOW_LABELS and protocol.task_of(study, name):
+        st.title(current.title, anchor=False)
+        empty("You have blind reads in this study. Its labels stay hidden until you hand them in.", "Read", "review")
+    explore.show_opened()
+    current.run()
 
 
 def _page(name: str, icon: str) -> StreamlitPage:

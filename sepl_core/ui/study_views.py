@@ -2,7 +2,6 @@
 
 from functools import lru_cache
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -11,8 +10,9 @@ from sepl_core.data import columns, confirmation, setups
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.study import set_confirmation
-from sepl_core.ui import manage, pictures, selection
-from sepl_core.ui.text import go, guarded, plain
+from sepl_core.reporting import shortcuts
+from sepl_core.ui import explore, manage, selection
+from sepl_core.ui.text import Bar, go, guarded, plain
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
@@ -22,13 +22,16 @@ NONE = "(none)"
 
 def overview(study: Study) -> None:
     images = study.images
-    counts = _counts(study)
-    figures = {"Images": len(images), "Classes": len(study.info.classes), "Domains": max(1, len(study.domains))}
-    for (title, count), cell in zip(
-        (figures | {"Lesions, patients": len(set(images["group"].unique()) - {""})}).items(), st.columns(4), strict=True
-    ):
+    word = study.domain_word
+    figures = {
+        "Images": len(images),
+        "Classes": len(study.info.classes),
+        f"{word.capitalize()}s": max(1, len(study.domains)),
+        f"{study.group_word.capitalize()}s": len(set(images["group"].unique()) - {""}),
+    }
+    for (title, count), cell in zip(figures.items(), st.columns(4), strict=True):
         cell.metric(title, f"{count:,}" if count else "–", border=True)
-    st.dataframe(counts.style.format("{:,}"), alt="Images by class and domain")
+    _count_table(study)
     if not study.has_groups:
         st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
     if study.info.trusted:
@@ -41,7 +44,7 @@ def overview(study: Study) -> None:
         st.info(plain(f"Labels were merged from the readers {', '.join(study.info.readers)}."), icon=":material/group:")
     with st.container(horizontal=True):
         go("Train a model", "train")
-        with st.popover("Change the domains"):
+        with st.popover(f"Change the {word}s"):
             _domains(study)
         with st.popover("Mark serious classes"):
             _serious(study)
@@ -58,26 +61,18 @@ def overview(study: Study) -> None:
             plain(f"{problems[0]} Import the study again under the same name; its decisions are kept."),
             icon=":material/folder_off:",
         )
+    _shortcuts(study)
 
 
 def gallery(study: Study) -> None:
     images = study.images
     (left, middle, right) = st.columns(3)
     label = left.selectbox("Class", study.info.classes, None, study.class_name, placeholder="All classes")
-    domain = middle.selectbox("Domain", study.domains, None, placeholder="All domains")
+    domain = middle.selectbox(study.domain_word.capitalize(), study.domains, None, placeholder="All")
     search = right.text_input("Image name", placeholder="Search")
     wanted = images["image_id"].str.contains(search.strip(), case=False, regex=False)
-    rows = np.flatnonzero(
-        wanted & ((images["label"] == label) | (label is None)) & ((images["domain"] == domain) | (domain is None))
-    )
-    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        st.caption(wording.counted(len(rows), "image"))
-        shown = rows[pictures.paged(len(rows), GALLERY, "gallery")]
-    for row, cell in pictures.grid(shown.tolist(), 6):
-        with cell:
-            pictures.thumbnail(
-                study, row, f"{study.class_name(images['label'][row]) or 'No label'} · {images['image_id'][row]}"
-            )
+    wanted &= ((images["label"] == label) | (label is None)) & ((images["domain"] == domain) | (domain is None))
+    explore.tiles(explore.Picked("From the gallery", images["key"][wanted].tolist(), study.id), GALLERY)
 
 
 def left_out(study: Study) -> None:
@@ -120,18 +115,58 @@ def housekeeping(study: Study) -> None:
             manage.delete_study(study)
 
 
+def _count_table(study: Study) -> None:
+    counts = _counts(study)
+    images = study.images
+    key = f"counts {st.session_state.get('cells opened', 0)}"
+    domains = counts.columns.tolist()
+    titles = [name or (f"No {study.domain_word}" if study.domains else "Images") for name in domains]
+    shown = counts.set_axis([f"{title} " for title in titles], axis=1)  # the space keeps any from being the total's
+    if len(domains) > 1:
+        shown["All"] = counts.sum(axis=1)
+    shown = shown.rename(index=lambda label: study.class_name(label) or "No label").rename_axis("Class")
+
+    def open_cell() -> None:
+        st.session_state["cells opened"] = st.session_state.get("cells opened", 0) + 1
+        for row, column in st.session_state[key].selection.cells[:1]:
+            among = images["label"] == counts.index[row]
+            if in_one := column in shown.columns[: len(domains)]:
+                among &= images["domain"] == domains[shown.columns.tolist().index(column)]
+            explore.open_images(
+                shown.index[row] + f", {column}" * (in_one and bool(study.domains)), images["key"][among]
+            )
+
+    st.dataframe(
+        shown,
+        key=key,
+        on_select=open_cell,
+        selection_mode="single-cell",
+        column_config=dict.fromkeys(shown.columns, st.column_config.NumberColumn(format="localized")),
+        alt=f"Images by class and {study.domain_word}",
+    )
+    st.caption("Click a count to see its images.")
+
+
 @lru_cache(maxsize=4)
 def _counts(study: Study) -> pd.DataFrame:
-    images = study.images
-    counts = images.groupby(["label", "domain"]).size().unstack(fill_value=0)
-    counts = counts[[domain for domain in [*study.domains, ""] if domain in counts]]
-    counts = counts.rename(
-        index=lambda label: study.class_name(label) or "No label",
-        columns={"": "No domain" if study.domains else "Images"},
-    )
-    if len(counts.columns) > 1:
-        counts["All domains"] = counts.sum(axis=1)
-    return counts.rename_axis(index="Class", columns=None)
+    counts = study.images.groupby(["label", "domain"]).size().unstack(fill_value=0)
+    labels = [label for label in [*study.info.classes, ""] if label in counts.index]
+    return counts.loc[labels, [domain for domain in [*study.domains, ""] if domain in counts]]
+
+
+def _shortcuts(study: Study) -> None:
+    if st.session_state.get("shortcuts", (None,))[0] is not study:
+        bar = Bar()
+        st.session_state.shortcuts = study, shortcuts.find(study, bar)
+        bar.slot.empty()
+    if found := st.session_state.shortcuts[1]:
+        with st.container(border=True, gap="xsmall"):
+            st.markdown(":orange[:material/warning:] **Shortcuts: a model could learn these in place of the disease.**")
+            explore.leads(found)
+            tested = (
+                f"Trust a test on a held-out {study.domain_word}" if study.domains else "Trust a test at another clinic"
+            )
+            st.caption(f"{tested} over one on these images. Counts are of one image for each {study.group_word}.")
 
 
 def _domains(study: Study) -> None:

@@ -70,6 +70,19 @@ def views(options: list[str], key: str = "view") -> str:
     return chosen or options[0]
 
 
+class Bar:
+    """A progress bar that appears when there is progress to show."""
+
+    def __init__(self) -> None:
+        self.slot = st.empty()
+        self.shown = ("", -1)
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if (now := (stage, 100 * done // total if total else 0)) != self.shown:
+            self.shown = now
+            self.slot.progress(min(now[1], 100), plain(stage))
+
+
 @contextmanager
 def guarded() -> Iterator[None]:
     """Show a user's mistake in place, and carry on with the rest of the page."""

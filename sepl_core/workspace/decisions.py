@@ -20,11 +20,11 @@ class Entry:
     from_label: str = ""
     to_label: str = ""
     other: str = ""
-    """For same and different, the other image's key. For undo, the batch that is undone."""
+    """For same and different, the other image's key. For undo, its batch. For read, finish and close, the reading."""
     comment: str = ""
     run: str = ""
     mode: str = ""
-    """blind, adjudication, or empty."""
+    """blind, packet, adjudication, appeal, or empty."""
     experiment: str = ""
     """Set for a decision about labels that were flipped on purpose."""
 

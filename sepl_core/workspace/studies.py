@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import confirmation, patients, sources, splits
+from sepl_core.data import confirmation, ham10000, patients, sources, splits
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 from sepl_core.workspace import files, format_1
@@ -20,7 +20,8 @@ COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "pat
 """`key` follows the image's content, so decisions find their image again after a re-import."""
 LEFT_OUT = ["row", "image", "reason"]
 SKETCH_SIDE = 24
-DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "scanner", "device")
+DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "institution", "scanner", "device")
+GROUP_WORDS = ("lesion", "patient", "participant", "subject")
 HIDDEN = "benchmarks/studies"
 """The shelf for studies that are not the user's."""
 
@@ -108,7 +109,16 @@ class Study:
     def domain_word(self) -> str:
         """What the study calls a domain."""
         column = self.info.roles.get("domain", "").casefold()
-        return next((word for word in DOMAIN_WORDS if word in column), "domain")
+        if column in patients.HEADERS["age"]:
+            return "age range"
+        if column == "dataset" and ham10000.uses_its_codes(self.info.classes):
+            return "clinic"
+        return next((word for word in DOMAIN_WORDS if word in column), "site" if column == "site" else "domain")
+
+    @property
+    def group_word(self) -> str:
+        column = self.info.roles.get("group", "").casefold()
+        return next((word for word in GROUP_WORDS if word in column), "case")
 
     @property
     def has_groups(self) -> bool:

@@ -17,6 +17,7 @@ from sepl_core.wording import counted, listed, percent
 
 MOST_COLUMNS = 5
 MOST_VALUES = 8
+ANSWERS = ("keep", "relabel", "exclude", "unsure", "read")
 NAMELESS = {
     r"\d+ different files fit": "Several different files fit the name.",
     r"The same image as in row": "The image is listed twice.",
@@ -99,10 +100,10 @@ def _review(subject: Subject) -> list[Block]:
     excluded = (scores.original >= 0) & (scores.revised < 0)
     first_given = int((~had_label & (scores.original >= 0)).sum())
     log = state.read(study).live
-    log = log[(log["time"] <= subject.record.created) & log["action"].isin(["keep", "relabel", "exclude", "unsure"])]
+    log = log[(log["time"] <= subject.record.created) & log["action"].isin(ANSWERS)]
     if log.empty:
         return [Paragraph("No label had been reviewed in SEPL when this run was made.")]
-    blind = log["key"][log["mode"] == "blind"].nunique()
+    blind = log["key"][log["mode"].isin(["blind", "packet"])].nunique()
     text = (
         f"In SEPL, {counted(log['reviewer'].nunique(), 'reviewer')} looked at "
         f"{counted(log['key'].nunique(), 'image')}, "

@@ -6,10 +6,10 @@ from sepl_core import spreadsheet, wording
 from sepl_core.data.sources import Source
 from sepl_core.reporting import decision
 from sepl_core.review import classes, sheet
-from sepl_core.review.worklist import TO_LABEL
+from sepl_core.review.queues import TO_LABEL
 from sepl_core.ui import access, import_form, selection
 from sepl_core.ui.clinic.trial import Trial, to_step
-from sepl_core.ui.text import go, guarded, plain
+from sepl_core.ui.text import Bar, go, guarded, plain
 from sepl_core.workspace import clinic_plan, files
 from sepl_core.workspace.runs import Run
 
@@ -49,7 +49,7 @@ def show(trial: Trial, looked: Run) -> None:
             st.subheader("Label them here", anchor=False)
             st.write("One image at a time, with the number keys. The model's opinion stays hidden.")
             selection.choose(run=looked.id)
-            go("Label in Review", "review", queue=TO_LABEL)
+            go("Label in Review", "review", queue=TO_LABEL, review="One by one")
         with later:
             _on_a_sheet(trial, waiting)
     with st.container(horizontal=True):
@@ -71,7 +71,6 @@ def _choose(trial: Trial, more: bool) -> None:
         with guarded(), st.spinner("Choosing"):
             from sepl_core.clinic.choose import to_label  # loads torch
             from sepl_core.clinic.visit import Visit
-            from sepl_core.ui.networks import Bar
 
             to_label(Visit(trial.study, trial.source, Bar()), count)
             st.rerun()

@@ -6,11 +6,14 @@ import numpy as np
 import streamlit as st
 
 from sepl_core import wording
+from sepl_core.data import splits
 from sepl_core.reporting import tables, verdict
 from sepl_core.review import suspects
 from sepl_core.scoring.rates import FEW
 from sepl_core.scoring.results import FOLDS, POOLED, Result
-from sepl_core.ui import charts
+from sepl_core.scoring.suspicion import LIKELY, runner_up
+from sepl_core.ui import charts, explore
+from sepl_core.ui.results.counts import Counts
 from sepl_core.ui.text import guarded, pair, plain, table
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -28,6 +31,10 @@ class Shown(NamedTuple):
     results: list[Result]
     revised: bool
 
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.run, self.result, self.revised)
+
 
 def by_class(shown: Shown) -> None:
     record = shown.run.record
@@ -36,16 +43,23 @@ def by_class(shown: Shown) -> None:
         "Sensitivity: of the images in a class, the share named as it. Specificity: of the others, the share not "
         "named as it. AUROC: how often an image of the class gets a higher chance of it than another image does."
     )
+    counts = shown.counts
+    with st.container(horizontal=True, vertical_alignment="center"):
+        counts.offer_by_class("Missed", counts.wrong, "Missed: {}")
+        counts.offer_by_class("Wrongly named as", counts.wrong, "Wrongly named as {}", by_answer=True)
+        st.caption("Or click a cell below to see its images.")
     matrix = np.array(shown.result.confusion)
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     with st.container(width=620):
-        charts.heat_map(shares, record.names, "Label", "The model's answer", "confusion", matrix)
+        charts.heat_map(shares, record.names, "Label", "The model's answer", "confusion", counts.open_cell, matrix)
 
 
 def by_domain(shown: Shown) -> None:
     table(tables.by_test(shown.run.record, shown.results))
     if shown.result.new_domain:
-        st.caption("Each held-out domain was tested by a model that never saw it.")
+        st.caption(f"Each held-out {shown.result.domain_word} was tested by a model that never saw it.")
+    domains = shown.run.scores.domains
+    shown.counts.offer_subgroups(domains, splits.in_order(domains))
     judged = [result for result in shown.results if not result.accuracy.plain.too_few]
     names = [tables.title(result) for result in judged]
     left, right = pair(480, 480)
@@ -66,6 +80,8 @@ def by_patient(shown: Shown) -> None:
     column = st.selectbox("Split the results by", options, width=300)
     with guarded():
         table(tables.by_column(shown.run, study, column, shown.result, shown.revised))
+        values = tables.in_run(shown.run, study, splits.domains_from(study.table[column]))
+        shown.counts.offer_subgroups(values, splits.in_order(values))
 
 
 def confidence(shown: Shown) -> None:
@@ -79,7 +95,7 @@ def confidence(shown: Shown) -> None:
             st.markdown(f"**{plain(headline)}** {plain(detail)}")
             charts.reliability(result.calibration, "reliability")
         if result.kind == POOLED:
-            st.caption("The curve puts all domains together, where too sure and too unsure cancel out.")
+            st.caption(f"The curve puts all {result.domain_word}s together, where too sure and too unsure cancel out.")
         if result.unfamiliar.total:
             rate = wording.rate(result.unfamiliar)
             st.caption(plain(f"Called unfamiliar: {rate}. Those images are counted in every figure here."))
@@ -89,6 +105,10 @@ def confidence(shown: Shown) -> None:
             f"A list holds {result.set_size:.1f} classes on average."
         )
         table({"Class": shown.run.record.names, "On the list": [wording.rate(one.coverage) for one in result.classes]})
+        counts = shown.counts
+        listed = counts.answers.plausible[np.arange(len(counts.labels)), counts.labels]
+        if not shown.run.record.outdated:
+            counts.offer_by_class("Not on the list", ~listed, "{}, and not on the list")
 
 
 def layers(shown: Shown) -> None:
@@ -106,7 +126,7 @@ def layers(shown: Shown) -> None:
     )
 
 
-def wrong_labels(run: Run) -> None:
+def wrong_labels(run: Run, study: Study) -> None:
     record = run.record
     st.markdown(f"**{plain(verdict.wrong_labels(record))}**")
     if not record.labels:
@@ -121,15 +141,22 @@ def wrong_labels(run: Run) -> None:
     if not counts.any():
         st.write("The model thinks no label more likely wrong than right. There may be some that it cannot see.")
         return
+    scores = run.scores
+
+    def open_cell(label: int, other: int) -> None:
+        likely = scores.trained & (scores.p_wrong >= LIKELY) & (scores.labels == label)
+        title = f"Labelled {record.names[label]}, and probably {record.names[other]}"
+        explore.open_images(title, scores.keys[likely & (runner_up(scores.posterior, scores.labels) == other)])
+
     left, right = pair(480, 480)
     with left:
-        for title, found in (("Label", by_label), ("Domain", by_domain)):
+        for title, found in (("Label", by_label), (study.domain_word.capitalize(), by_domain)):
             if len(found) > 1:
                 table({title: list(found), "Likely wrong": [wording.rate(rate) for rate in found.values()]})
         st.caption("Labels that the model thinks more likely wrong than right. There may be more that it cannot see.")
     with right:
         shades = counts / max(counts.max(), FULL_SHADE)
-        charts.heat_map(shades, record.names, "Label given", "Probably is", "mistaken", counts)
+        charts.heat_map(shades, record.names, "Label given", "Probably is", "mistaken", open_cell, counts)
 
 
 def experiment(shown: Shown) -> None:

@@ -1,71 +1,73 @@
-"""Buttons that write to the log. They act in callbacks, so a decision is on disk before the next case is drawn."""
+"""Review's buttons and keys. They act in callbacks, so a decision is on disk before the next case is drawn."""
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
+from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
-from sepl_core.review.reviewer import Reviewer
-from sepl_core.review.worklist import Worklist
+from sepl_core.errors import SeplError
+from sepl_core.ui.text import plain
 from sepl_core.workspace import files
-from sepl_core.workspace.runs import Run
-from sepl_core.workspace.studies import Study
 
 DOUBLE_PRESS_SECONDS = 0.45
-
-
-@lru_cache(maxsize=4)
-def worklist_for(run: Run, study: Study) -> Worklist:
-    return Worklist(run, study)
+DECIDED = "decided"
+NEXT = "next"
+PREVIOUS = "previous"
+KEYS = Path(__file__).with_name("keys.js").read_text("utf-8")
 
 
 def press() -> str:
-    """Names what is on screen now. It changes with every decision."""
+    """Names what is on screen now. It changes with every press, and with every other case."""
     return st.session_state.setdefault("press", files.new_id())
 
 
 def button(
     label: str,
-    reviewer: Reviewer,
-    act: Callable[[], object],
+    act: Callable[[], str | None],
     shortcut: str | None = None,
-    done: str = "",
-    primary: bool = False,
-    disabled: bool = False,
-    stretch: bool = True,
+    move: str | int | None = DECIDED,
+    **look: Any,
 ) -> None:
-    """`act` is bound to the image that was drawn with the button, so a late press can never reach another image."""
-    name = shortcut or label
+    """`act` is bound to the image that was drawn with the button, so a late press can never reach another image.
+
+    It returns what to say, or None to stay on the case. `move` is where to go otherwise.
+    """
+    name = shortcut or look.pop("key", label)
+    drawn = press()
 
     def pressed() -> None:
         last, when = st.session_state.get("last_press", ("", 0.0))
         st.session_state.last_press = name, time.monotonic()
-        # The second half of a double press may arrive after the next case is drawn, which nobody has seen yet.
-        if reviewer.press == press() and (name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS):
-            act()
-            moved_on(done)
+        if drawn != press():
+            return
+        st.session_state.pop("asking", None)
+        renew()
+        # The second half of a double click may arrive after the next case is drawn, which nobody has seen yet.
+        if move in (NEXT, PREVIOUS) or name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS:
+            perform(act, move)
 
-    st.button(
-        label,
-        f"{name} {reviewer.press}",
-        on_click=pressed,
-        shortcut=shortcut,
-        type="primary" if primary else "secondary",
-        width="stretch" if stretch else "content",
-        disabled=disabled,
-    )
+    st.button(label, f"shortcut-{name}-{drawn}", on_click=pressed, shortcut=shortcut, **look)
 
 
-def free_the_keys(*state: object) -> None:
-    """Streamlit ignores shortcuts while a tick box or list keeps the focus. Take it away whenever `state` changes."""
-    idle = "input[type=checkbox], [role=combobox][aria-expanded=false]"
-    script = f"if (document.activeElement.matches('{idle}')) document.activeElement.blur() // {hash(state)}"
-    st.sidebar.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+def perform(act: Callable[[], str | None], move: str | int | None) -> None:
+    try:
+        if (said := act()) is not None:
+            st.session_state.update(done=said, move=move)
+    except SeplError as error:
+        st.session_state.done = f"Nothing was saved. {error}"
 
 
-def moved_on(done: str, keep_case: bool = False) -> None:
+def renew() -> None:
     st.session_state.press = files.new_id()
-    st.session_state.done = done
-    if not keep_case:
-        st.session_state.pop("pinned", None)
+
+
+def said() -> str:
+    """What came of the last press, as Markdown."""
+    return f"**{plain(done)}**" if (done := st.session_state.get("done")) else ""
+
+
+def listen() -> None:
+    """Call it last, so that the keys wake only once the whole case has arrived."""
+    st.html(f"<script>{KEYS.replace('PRESS', press())}</script>", unsafe_allow_javascript=True)

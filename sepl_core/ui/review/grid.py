@@ -1,58 +1,85 @@
 """Many images at once, with decisions in bulk."""
 
+from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
 from sepl_core import wording
 from sepl_core.review import reasons
 from sepl_core.review.reviewer import Reviewer
-from sepl_core.ui import pictures
+from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
+from sepl_core.ui import explore, pictures
 from sepl_core.ui.review import actions
 from sepl_core.ui.text import plain
 
 PAGE = 18
 
 
-def show(reviewer: Reviewer, queue: pd.DataFrame) -> None:
+def show(reviewer: Reviewer, queue: np.ndarray, decided: ReviewState) -> None:
     worklist = reviewer.worklist
-    blind = reviewer.mode == "blind"
-    name = worklist.name
-    rows = queue["row"].drop_duplicates().tolist()
-    bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
-    with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        place = st.container(width="content")
-        number = pictures.paged(len(rows), PAGE, "grid")
-    # "Select all" belongs to exactly these images, even if a colleague's decisions change the page.
-    everything = place.checkbox("Select all on this page", key=f"all {reviewer.press} {rows[number]}")
-    chosen = []
-    for row, cell in pictures.grid(rows[number], 6):
+    row_of_case = pd.Series(worklist.cases["row"].to_numpy()[queue], queue).drop_duplicates()
+    ticked: set[int] = st.session_state.ticked
+    _bulk(reviewer, row_of_case[row_of_case.isin(ticked)].tolist(), decided)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        buttons = st.container(horizontal=True, width="stretch")
+        shown = row_of_case.iloc[pictures.paged(len(row_of_case), PAGE, "grid")]
+    with buttons:
+        select = partial(actions.button, move=None, type="tertiary")
+        select("Select all on this page", partial(ticked.update, shown.tolist()))
+        if ticked:
+            select("Select none", ticked.clear)
+    for (case, row), cell in pictures.grid(list(shown.items()), 6):
         with cell.container(gap="xxsmall"):
             pictures.thumbnail(worklist.study, row)
-            title = "Select" if blind else plain(name(worklist.labels[row]) or "No label")
-            if st.checkbox(title, everything, f"tick {worklist.keys[row]} {reviewer.press} {everything}"):
-                chosen.append(row)
-            if not blind:
-                st.caption(f"{plain(name(worklist.suggested[row]))}?  \n{plain(reasons.brief_scores(worklist, row))}")
+            explore.tile_name(worklist, row, f"open {case}", on_click=_open, args=(case,))
+            key = f"tick {row} {reviewer.press}"
+            label = plain(reasons.standing(worklist, decided, row))
+            st.checkbox(label, row in ticked, key, on_change=_tick, args=(row, key))
+            if not reviewer.blind and (suggested := worklist.suggested[row]) not in (
+                "",
+                worklist.label_now(decided, row),
+            ):
+                st.caption(plain(f"{worklist.name(suggested)}? {wording.chance(worklist.p_wrong[row])} wrong"))
 
-    done = f"Saved for {wording.counted(len(chosen), 'image')}."
-    idle = not chosen
-    bulk = partial(actions.button, reviewer=reviewer, done=done, disabled=idle, stretch=False)
-    with bar:
-        if not blind:
-            labelled = [row for row in chosen if worklist.labels[row]]
-            bulk("Keep", act=partial(reviewer.label, labelled, worklist.labels[labelled].tolist()), primary=True)
-            disputable = [row for row in chosen if worklist.disputable(row)]
-            skipped = " Proven labels were left as they are." * (len(disputable) < len(chosen))
-            bulk(
-                "Take the suggestions",
-                act=partial(reviewer.label, disputable, worklist.suggested[disputable].tolist()),
-                done=f"Saved for {wording.counted(len(disputable), 'image')}.{skipped}",
-                disabled=not disputable,
-                primary=True,
-            )
-        bulk("Unsure", act=partial(reviewer.mark, chosen, "unsure"))
-        bulk("Exclude", act=partial(reviewer.mark, chosen, "exclude"))
-        label = st.selectbox("Class", worklist.choices(), format_func=name, label_visibility="collapsed", width=200)
-        bulk(f"Label as {plain(name(label))}", act=partial(reviewer.label, chosen, label))
+
+def _bulk(reviewer: Reviewer, rows: list[int], decided: ReviewState) -> None:
+    worklist = reviewer.worklist
+
+    def save(answers: Sequence[str]) -> str:
+        st.session_state.ticked.clear()
+        return reviewer.answer_many(rows, answers)
+
+    def bulk(label: str, answers: Sequence[str]) -> None:
+        # Named for the ticks, so that a click that overtakes a change in them is lost, and not misapplied.
+        key = f"{label} {hash((*rows, *answers))}"
+        actions.button(label, partial(save, answers), key=key, disabled=not any(answers))
+
+    with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.markdown(f"**{len(rows):,} selected**", width="content")
+        if not reviewer.blind:
+            bulk("Keep", [worklist.label_now(decided, row) for row in rows])
+            bulk("Take the suggestions", worklist.suggested[rows].tolist())
+        bulk("Unsure", [UNSURE] * len(rows))
+        bulk("Exclude", [EXCLUDE] * len(rows))
+        label = st.selectbox(
+            "Class",
+            worklist.choices(),
+            None,
+            worklist.name,
+            placeholder="Class",
+            label_visibility="collapsed",
+            width=200,
+        )
+        bulk("Give that label", [label or ""] * len(rows))
+
+
+def _tick(row: int, key: str) -> None:
+    ticked = st.session_state.ticked
+    (ticked.add if st.session_state[key] else ticked.discard)(row)
+
+
+def _open(case: int) -> None:
+    st.session_state.update(review="One by one", move=int(case))

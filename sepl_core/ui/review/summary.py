@@ -5,100 +5,79 @@ from dataclasses import asdict
 import streamlit as st
 
 from sepl_core import wording
+from sepl_core.reporting import reading_results
 from sepl_core.review import export
-from sepl_core.review.state import ReviewState
-from sepl_core.review.tally import RECENT, Tally, agreement, tally
+from sepl_core.review.state import UNSURE, ReviewState
+from sepl_core.review.tally import RECENT, Tally, tally
 from sepl_core.review.worklist import Worklist
-from sepl_core.ui import job_cards, manage
-from sepl_core.ui.text import go
+from sepl_core.scoring.agreement import alpha
+from sepl_core.ui import job_cards
+from sepl_core.ui.text import go, table
 from sepl_core.workspace import runs
 from sepl_core.workspace.records import TRAINED
 
 WORTHWHILE = 0.1
+LOG_SHOWN = 200
 
 
-def line(count: Tally) -> str:
-    recent = f" · {sum(count.recent)} in the last {len(count.recent)}" if count.recent else ""
-    return f"{wording.counted(count.errors, 'wrong label')} found{recent} · {left(count)} left"
-
-
-def left(count: Tally) -> str:
-    """A range, since a small study cannot say how many of its labels are wrong."""
-    if count.limits is None:
-        return "an unknown number"
-    low, high = (round(limit) for limit in count.limits)
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+def retrain_button(worklist: Worklist, decided: ReviewState) -> None:
+    run = worklist.run
+    hint = "Labels that you confirmed count as certain, and the rest are ranked afresh."
+    if not run:
+        go("Train", "train", primary=False)
+    elif run.record.kind != TRAINED:
+        go("Adapt with corrections", "new_clinic", primary=False, step="Adapt", model=run.record.source)
+    elif st.button(
+        "Retrain",
+        icon=":material/refresh:",
+        help=hint,
+        disabled=not (decided.labels or decided.excluded or decided.same),
+    ):
+        name = runs.unused_name(f"{run.record.name.partition(', corrected')[0][:80]}, corrected")
+        request = {"study": worklist.study.id, "name": name, "settings": asdict(run.settings), "parent": run.id}
+        job_cards.launch("train", f"Training {name}", request, then="train")
 
 
 def show(worklist: Worklist, decided: ReviewState) -> None:
     count = tally(worklist, decided)
-    rate = sum(count.recent) / len(count.recent) if count.recent else None
     tiles = {
         "Reviewed": f"{count.reviewed:,}",
         "Wrong labels found": f"{count.errors:,}",
         "Recent hit rate": f"{sum(count.recent)} of {len(count.recent)}" if count.recent else "–",
-        "Probably left": left(count) if count.limits else "unknown",
+        "Probably left": _left(count),
     }
     for (title, value), cell in zip(tiles.items(), st.columns(4), strict=True):
         cell.metric(title, value, border=True)
-    if rate is not None and len(count.recent) == RECENT:
-        advice = (
-            "More looks will find few more: this is a good place to stop."
-            if rate <= WORTHWHILE
-            else "It is worth going on."
-        )
+    if len(count.recent) == RECENT:
+        advice = "It is worth going on."
+        if sum(count.recent) <= WORTHWHILE * RECENT:
+            advice = "If you took the most doubtful first, this is a good place to stop."
         st.info(f"{sum(count.recent)} of the last {RECENT} labels were wrong. {advice}")
-
-    agreeing, retraining = st.columns(2, border=True)
-    with agreeing:
-        st.subheader(
-            "Agreement",
-            anchor=False,
-            help="Krippendorff's alpha: 1 is perfect agreement and 0 is chance. Above 0.8 is good.",
-        )
-        found = {
-            "Reviewers": agreement(a.values() for a in decided.answers.values()),
-            "The table's readers": agreement(worklist.readers.to_numpy().tolist()),
-        }
-        for who, (alpha, items) in found.items():
-            if items:
-                st.write(
-                    f"{who}: **{'full agreement' if alpha is None else f'{alpha:.2f}'}** on "
-                    f"{wording.counted(items, 'image')} read more than once."
-                )
-        if not any(items for _, items in found.values()):
-            st.write("No image has been read twice yet. A colleague can choose “Second reading” under Filters.")
-        if decided.disputed:
-            st.write(f"Waiting in the queue “Readers disagree”: {wording.counted(len(decided.disputed), 'image')}.")
-    with retraining:
-        st.subheader("Retrain", anchor=False)
-        st.write("Labels that you confirmed count as certain, and the rest are ranked afresh.")
-        if worklist.run.record.kind != TRAINED:
-            go("Adapt with corrections", "new_clinic", step="Adapt", model=worklist.run.record.source)
-        elif st.button(
-            "Retrain with corrections",
-            type="primary",
-            disabled=not (decided.labels or decided.excluded or decided.same),
-        ):
-            name = runs.unused_name(f"{worklist.run.record.name.partition(', corrected')[0][:80]}, corrected")
-            job_cards.launch(
-                "train",
-                f"Training {name}",
-                {
-                    "study": worklist.study.id,
-                    "name": name,
-                    "settings": asdict(worklist.run.settings),
-                    "parent": worklist.run.id,
-                },
-            )
-    st.subheader("Export", anchor=False)
-    if worklist.experiment:
-        st.caption("Decisions about flipped labels stay with the experiment. They never change the exported labels.")
-    manage.export_buttons(worklist.study)
+    _agreement(worklist, decided)
     if len(log := export.log_table(worklist.study)):
-        st.dataframe(
-            log[::-1][:200]
-            .drop(columns=["batch", "undoes"])
-            .rename(columns=lambda c: c.replace("_", " ").capitalize()),
-            hide_index=True,
-        )
+        st.subheader("The log", anchor=False)
+        latest = log[::-1][:LOG_SHOWN].drop(columns=["batch", "undoes"])
+        st.dataframe(latest.rename(columns=lambda name: name.replace("_", " ").capitalize()), hide_index=True)
+
+
+def _left(count: Tally) -> str:
+    """A range, since a small study cannot say how many of its labels are wrong."""
+    if count.limits is None:
+        return "unknown"
+    low, high = (round(limit) for limit in count.limits)
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def _agreement(worklist: Worklist, decided: ReviewState) -> None:
+    hint = "Alpha and kappa are 1 for full agreement and 0 for chance. Above 0.8 is good."
+    st.subheader("Agreement", anchor=False, help=hint)
+    definite = ([answer for answer in said.values() if answer != UNSURE] for said in decided.answers.values())
+    found = {"Reviewers": alpha(definite), "The table's readers": alpha(worklist.readers.to_numpy().tolist())}
+    for who, (figure, items) in found.items():
+        if items:
+            told = "full agreement" if figure is None else f"alpha {figure:.2f}"
+            st.write(f"{who}: **{told}** on {wording.counted(items, 'image')} read more than once.")
+    if not any(items for _, items in found.values()):
+        st.write("No image has been read twice yet. Assign blind reads under “Readings”.")
+    if readers := {str(name): column.to_numpy(object) for name, column in worklist.readers.items()}:
+        table(reading_results.pairwise(worklist, readers, {}))

@@ -1,20 +1,24 @@
 """The large image, with zoom, the map and a DICOM window."""
 
+from functools import partial
+
 import streamlit as st
 from PIL import Image, ImageOps
 
 from sepl_core.data import dicom
 from sepl_core.data.decode import decode
+from sepl_core.errors import SeplError
 from sepl_core.review.worklist import Worklist
 from sepl_core.ui import pictures
-from sepl_core.ui.text import guarded
+from sepl_core.ui.review import actions
+from sepl_core.ui.text import Bar, plain
 
 HEIGHT = 410
 
 
-def viewer(worklist: Worklist, row: int, map_for: str | None) -> bool:
+def viewer(worklist: Worklist, row: int, map_for: str) -> bool:
     """Whether the image could be shown. `map_for` is the class whose map is on offer."""
-    with guarded():
+    try:
         data = worklist.study.read(row)
         frame = st.container()
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -30,11 +34,12 @@ def viewer(worklist: Worklist, row: int, map_for: str | None) -> bool:
                 )
                 or 1
             )
-            if map_for and st.button("Where it looked", shortcut="M", icon=":material/layers:"):
-                st.session_state.mapped = None if st.session_state.get("mapped") == row else row
+            mapped = bool(map_for) and st.session_state.get("mapped") == (worklist, row)
+            if worklist.run and map_for in worklist.run.record.known:
+                toggle = partial(st.session_state.update, mapped=None if mapped else (worklist, row))
+                actions.button("Where it looked", toggle, "M", icon=":material/layers:")
         image = decode(data, pictures.LARGE * zoom, _window(data, row))
-        mapped = bool(map_for) and st.session_state.get("mapped") == row
-        if map_for and mapped:
+        if mapped:
             image = _with_map(worklist, data, image, map_for)
         if zoom > 1:
             across, down = (
@@ -47,12 +52,15 @@ def viewer(worklist: Worklist, row: int, map_for: str | None) -> bool:
             top = down * (image.height - height)
             image = image.crop((round(left), round(top), round(left + width) + 1, round(top + height) + 1))
         with frame:
-            caption = f"Yellow speaks for {worklist.name(str(map_for))}" if mapped else None
+            caption = f"Yellow speaks for {worklist.name(map_for)}" if mapped else None
             pictures.show(
                 ImageOps.contain(image, (pictures.LARGE, pictures.LARGE)), "The image under review", caption, HEIGHT
             )
-        return True
-    return False
+    except SeplError as error:
+        # The message names the file, which a blind reader must not see.
+        st.error(plain(error) if map_for else "This image's file has moved or cannot be read.", icon=":material/error:")
+        return False
+    return True
 
 
 def _window(data: bytes, row: int) -> dicom.Window | None:
@@ -72,5 +80,5 @@ def _with_map(worklist: Worklist, data: bytes, image: Image.Image, label: str) -
         from sepl_core.diagnose import explain  # only now is the network loaded
         from sepl_core.ui import networks
 
-        model = networks.diagnoser(worklist.run, networks.Bar())
+        model = networks.diagnoser(worklist.run, Bar())
         return explain.overlay(image, networks.maps(model, data, model.model.classes.index(label)).whole, 0.5)

@@ -1,0 +1,66 @@
+"""Things in a picture that are not the patient: a dark border, a ruler's ticks, a skin marker's ink."""
+
+import cv2
+import numpy as np
+
+SIDE = 384
+RECIPE = "marks 1"
+"""Part of each cache key. Change it with any change below."""
+NAMES = ("a dark border", "a ruler", "an ink mark")
+
+BLACK = 45
+"""Of 255."""
+INK_BLUENESS = 22
+"""How much bluer than the rest of the skin, on CIELAB's b axis."""
+INK_SHARE = 0.006
+TICK_DEPTH = 14
+"""Grey levels below its surroundings."""
+MOST_TICKS = 120
+TICKS_TRIED = 8
+TICKS_NEEDED = 7
+
+
+def find(pixels: np.ndarray) -> tuple[bool, bool, bool]:
+    """For a square RGB image, in the order of NAMES."""
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return _has_border(grey), _has_ruler(grey), _has_ink(pixels)
+
+
+def _has_border(grey: np.ndarray) -> bool:
+    """A lens rim and bars at the sides both blacken the corners."""
+    edge = len(grey) // 24
+    ends = (slice(edge), slice(-edge, None))
+    black_corners = sum(np.median(grey[down, across]) < BLACK for down in ends for across in ends)
+    return bool(black_corners >= 3 and np.median(grey) > BLACK)
+
+
+def _has_ruler(grey: np.ndarray) -> bool:
+    """Thin dark marks at equal steps along a line."""
+    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((7, 7), np.uint8))
+    _, _, boxes, centres = cv2.connectedComponentsWithStats((depth > TICK_DEPTH).astype(np.uint8))
+    length = boxes[:, 2:4].max(axis=1)
+    ticks = np.flatnonzero((length >= 5) & (length <= SIDE // 6))
+    centres = centres[ticks[np.argsort(-length[ticks])[:MOST_TICKS]]]
+    points = (centres @ [1, 1j]).astype(np.complex64)
+    if len(points) < TICKS_NEEDED:
+        return False
+    gaps = points - points[:, None]
+    steps = np.take_along_axis(gaps, np.argsort(np.abs(gaps))[:, 1:3], axis=1)
+    in_steps = gaps[:, None] / (steps[..., None] + 1e-6)
+    along = in_steps.real.round()
+    # A long tick's centre lies off the line, so more is forgiven across it than along it.
+    on_scale = (np.abs(in_steps.real - along) < 0.12) & (np.abs(in_steps.imag) < 0.25)
+    places = sum((on_scale & (along == place)).any(axis=2) for place in range(TICKS_TRIED))
+    return bool(np.max(places) >= TICKS_NEEDED)
+
+
+def _has_ink(pixels: np.ndarray) -> bool:
+    """Violet or blue, and away from the middle, where a lesion's own blue would be."""
+    small = cv2.resize(pixels, (96, 96), interpolation=cv2.INTER_AREA)
+    light, _, yellow = cv2.split(cv2.cvtColor(small.astype(np.float32) / 255, cv2.COLOR_RGB2Lab))
+    across = np.linspace(-1, 1, len(small))
+    skin = (np.hypot(across, across[:, None]) > 0.5) & (light > 20)
+    if not skin.any():
+        return False
+    is_blue = yellow < min(np.median(yellow[skin]), 5) - INK_BLUENESS
+    return bool((skin & is_blue & (light < np.median(light[skin]))).mean() > INK_SHARE)

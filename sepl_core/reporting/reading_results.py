@@ -1,0 +1,94 @@
+"""What a blind reading found: who agrees with whom, and for an audit how many labels are wrong."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from sepl_core import wording
+from sepl_core.reporting.verdict import CAUTION, NEUTRAL, Statement
+from sepl_core.review.state import UNSURE, ReviewState, person
+from sepl_core.review.worklist import Worklist
+from sepl_core.scoring.agreement import kappa
+from sepl_core.scoring.rates import rate, wilson
+from sepl_core.workspace.readings import Reading
+
+MOST_READERS = 8
+"""Those who read most. Every pair of them gets a row."""
+
+
+def agreement(worklist: Worklist, decided: ReviewState, reading: Reading) -> pd.DataFrame:
+    """Each pair of readers, then each against the label and the model. Reads count once they are handed in."""
+    answers = {
+        one.reader: _as_column(worklist, decided.reads[reading.id][person(one.reader)])
+        for one in reading.assignments
+        if person(one.reader) in decided.finished[reading.id]
+    }
+    return pairwise(worklist, answers, {"the label": _as_column(worklist, reading.labels)})
+
+
+def pairwise(worklist: Worklist, readers: Mapping[str, np.ndarray], others: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """Each array has an answer, or an empty text, for every image."""
+    busiest = sorted(readers.items(), key=lambda reader: -(reader[1] != "").sum())[:MOST_READERS]
+    yardsticks = [*others.items(), ("the model", worklist.favourite)]
+    groups = _groups(worklist)
+    rows = []
+    for (first, ours), (second, theirs) in [
+        *itertools.combinations(busiest, 2),
+        *itertools.product(busiest, yardsticks),
+    ]:
+        if (both := (ours != "") & (theirs != "")).any():
+            agreeing = rate(ours[both] == theirs[both], groups[both])
+            figure = None if agreeing.too_few else kappa(ours[both], theirs[both], groups[both])
+            told = f"{figure.value:.2f} ({figure.low:.2f} to {figure.high:.2f})" if figure else "–"
+            rows.append((f"{first} and {second}", wording.rate(agreeing), told))
+    return pd.DataFrame(rows, columns=["Between", "The same answer", "Kappa"])
+
+
+def audit(worklist: Worklist, decided: ReviewState, reading: Reading) -> Statement:
+    """An image that is not settled counts as right for the lower limit, and as wrong for the upper."""
+    keys = [key for key in reading.labels if key in worklist.study.row_of]
+    groups = _groups(worklist)[[worklist.study.row_of[key] for key in keys]]
+    being_read = decided.being_read
+    settled = np.array([key in decided.labels and key not in being_read for key in keys], bool)
+    wrong = settled & [decided.labels.get(key) != reading.labels[key] for key in keys]
+    if not settled.any():
+        return Statement(NEUTRAL, "The audit has no result yet.", "An image counts once its readers have handed in.")
+    least = rate(wrong, groups)
+    most = rate(wrong | ~settled, groups)
+    limits = f"{wording.percent(least.low)} to {wording.percent(most.high)}"
+    headline = f"{limits} of the {reading.drawn_from:,} labels that nobody had reviewed are wrong."
+    detail = f"In a random sample of {len(keys):,}, blind reads and adjudication found {least.hits:,} wrong."
+    unseen = " An error that the readers share is not counted."
+    if unsettled := int((~settled).sum()):
+        advice = f" Unread, unsure, excluded or in dispute: {unsettled:,}. Settling those narrows the range."
+        return Statement(CAUTION, headline, detail + advice + unseen)
+    more = cases_to_halve(least.value, len(keys))
+    advice = f" About {more:,} more would halve the range."
+    if len(keys) + more > reading.drawn_from:
+        advice = " The study has too few further labels to halve the range."
+    return Statement(NEUTRAL, headline, detail + advice + unseen)
+
+
+def cases_to_halve(share: float, count: int) -> int:
+    """Further cases, if the same share of them is wrong."""
+
+    def width(total: int) -> float:
+        limits = wilson(round(share * count), count, effective=total)
+        return limits.high - limits.low
+
+    return next(more for more in itertools.count(10, 10) if width(count + more) <= width(count) / 2)
+
+
+def _as_column(worklist: Worklist, answers: Mapping[str, str]) -> np.ndarray:
+    column = np.full(len(worklist.keys), "", object)
+    for key, answer in answers.items():
+        if key in worklist.study.row_of and answer != UNSURE:
+            column[worklist.study.row_of[key]] = answer
+    return column
+
+
+def _groups(worklist: Worklist) -> np.ndarray:
+    """An image without a group is one of its own."""
+    return np.where(worklist.groups < 0, -1 - np.arange(len(worklist.keys)), worklist.groups)
