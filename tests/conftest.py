@@ -8,7 +8,10 @@ from PIL import Image
 from benchmarks.harness import DATA, chromium
 from sepl_core import Settings, import_study, train
 from sepl_core.data.demo import SERIOUS, write_demo
-from sepl_core.workspace import runs, studies
+from sepl_core.review import queues
+from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.worklist import Worklist
+from sepl_core.workspace import files, runs, studies
 
 TINY = "resnet18.a1_in1k"
 HELD_OUT = Settings(backbone=TINY, hold_out="North site")
@@ -52,6 +55,11 @@ def run(study):
     return runs.find("run")
 
 
+@pytest.fixture
+def worklist(run, study):
+    return Worklist(run, study)
+
+
 @pytest.fixture(scope="module")
 def browser():
     if not shutil.which("chromium"):
@@ -80,6 +88,19 @@ def write_pictures(folder, names, first_seed=0):
 
 def rows_of(study, *columns):
     return sorted(map(tuple, study.images[list(columns or ("image_id", "label", "domain", "group"))].to_numpy()))
+
+
+def acting(worklist, reviewer="A"):
+    return Reviewer(worklist, reviewer, files.new_id())
+
+
+def relabel(worklist, rows, labels):
+    for row, label in zip(rows, labels, strict=True):
+        acting(worklist).answer([row], label, "a reason")
+
+
+def rows_in(worklist, queue=queues.EVERYTHING):
+    return worklist.cases["row"].to_numpy()[queues.cases_in(worklist, worklist.review_state(), queue)].tolist()
 
 
 def edited(demo_table, tmp_path, change):

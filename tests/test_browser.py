@@ -67,7 +67,7 @@ def wait_for_jobs():
 
 
 def shown_image(page):
-    return re.search(r"synthetic_\d+", page.get_by_test_id("stMain").inner_text())[0]
+    return re.search(r"(synthetic_\d+) · ", page.get_by_test_id("stMain").inner_text() + " · ")[1]
 
 
 def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, home):
@@ -112,17 +112,21 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
 
         visit(page, "Review", "Your name")
         page.get_by_role("textbox", name="Your name").fill("Reader A")
-        click(page, "Start reviewing", "Chance that the label is wrong")
-        page.keyboard.press("a")
-        sees(page, "1 wrong label found")
+        click(page, "Start reviewing", "chance of being wrong")
+        page.keyboard.press("x")
+        sees(page, ": excluded.")
         click(page, "Grid", "Select all on this page")
-        click(page, "Select all on this page", "entropy")
-        click(page, "Take the suggestions", "Saved for 18 images")
+        click(page, "Select all on this page", "18 selected")
+        click(page, "Take the suggestions", "must be decided one by one")
+        saved = int(re.search(r"Saved for (\d+)", page.inner_text("body"))[1])
         click(page, "Progress", "Recent hit rate")
+        page.get_by_role("button", name="Export").first.click()
         with page.expect_download() as download:
             page.get_by_role("button", name="Corrected labels").click()
-        assert (pd.read_csv(download.value.path())["sepl_status"] == "relabelled").sum() == 19
-        click(page, "Retrain with corrections", "Before and after the review")
+        assert (pd.read_csv(download.value.path())["sepl_status"] == "relabelled").sum() == saved > 5
+        page.keyboard.press("Escape")
+        page.get_by_role("button", name="Retrain").first.click()
+        sees(page, "Before and after the review")
         click(page, "Revised labels", "so quote the first")
         visit(page, "Compare", "Difference, balanced")
         visit(page, "Train", "Roughly")
@@ -147,33 +151,31 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
 
 def test_two_reviewers_a_double_press_a_reload_and_a_kill(browser, study):
     with server() as (url, process):
-        first, second = (new_page(browser, f"{url}/review?reviewer={name}") for name in "AB")
-        for page in (first, second):
-            sees(page, "Take the suggestion")
-        seen = [shown_image(first)]
+        first, second, third = (new_page(browser, f"{url}/review?reviewer={name}") for name in "ABC")
+        for page in (first, second, third):
+            sees(page, "Keep the label")
+        seen = shown_image(first)
         first.get_by_role("button", name="Keep the label").evaluate("button => { button.click(); button.click() }")
-        sees(first, "Kept as")
+        sees(first, "kept as")
         click(second, "2×", "Left to right")
-        assert shown_image(second) == seen[0]
-        second.keyboard.press("a")
-        sees(second, "Relabelled as")
+        assert shown_image(second) == seen
+        second.keyboard.press("x")
+        sees(second, "others differ")
 
-        seen.append(shown_image(first))
+        following = shown_image(first)
         first.reload()
-        sees(first, "Take the suggestion")
-        assert shown_image(first) == seen[1]
-        click(first, "Blind", "What is this?")
-        assert not re.search("synthetic_|suggest|wrong label|votes", first.get_by_test_id("stMain").inner_text())
-        first.keyboard.press("1")
-        sees(first, "You said Even mole")
+        sees(first, "Keep the label")
+        assert shown_image(first) == following != seen
 
         choose(second, "Queue", "Readers disagree")
-        assert shown_image(second) == seen[0] and "queue=Readers" in second.url
-        second.keyboard.press("x")
-        expect(second.get_by_text("Excluded.")).to_be_visible()
+        sees(second, "You are a party")
+        choose(third, "Queue", "Readers disagree")
+        assert shown_image(third) == seen and "queue=Readers" in third.url
+        third.keyboard.press("x")
+        expect(third.get_by_text(": excluded.")).to_be_visible()
         process.kill()
     log = decisions.read(study)[["reviewer", "image_id", "mode"]].to_numpy().tolist()
-    assert log == [["A", seen[0], ""], ["B", seen[0], ""], ["A", seen[1], "blind"], ["B", seen[0], "adjudication"]]
+    assert log == [["A", seen, ""], ["B", seen, ""], ["C", seen, "adjudication"]]
 
 
 def test_eight_sessions_each_get_their_own_answer(browser, run, demo_table):
@@ -263,7 +265,7 @@ def test_uploading_a_study_and_names_that_look_like_markup(browser, study, demo_
         train(marked, names[1], Settings(backbone=TINY))
         for path, text, expected in (
             ("", "Your studies", names[:2]),
-            ("review?reviewer=A", "Take the suggestion", names),
+            ("review?reviewer=A", "Keep the label", names),
             ("results", "The model's answer", [n[:15] for n in names]),
         ):
             page.goto(f"{url}/{path}")

@@ -17,10 +17,10 @@ from sepl_core.reporting import compare, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import export
 from sepl_core.review.suspects import findings_table
-from sepl_core.review.worklist import Filters, Worklist
+from sepl_core.review.worklist import Worklist
 from sepl_core.training.extraction import Features
 from sepl_core.workspace import files, model_file, runs, studies
-from tests.conftest import TINY
+from tests.conftest import TINY, rows_in
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -40,8 +40,7 @@ def test_a_stored_workspace_opens_whole(home, tmp_path, version):
     for name in ("standard", "paper"):
         run = runs.find(name)
         worklist = Worklist(run, study)
-        cases = worklist.queue(worklist.review_state(), "A", Filters("Everything", "Any"))
-        assert len(suspects(run)) == (cases["kind"] == "label").sum() == 16
+        assert len(suspects(run)) == len(rows_in(worklist) + rows_in(worklist, "Relabelled")) == 16
         assert list(findings_table(run)) == ["kind", "image_id", "other_image_id", "score"]
         assert (verdict.OUTDATED in model_card(run.record).decode()) == (version == 1)
         assert (

@@ -160,6 +160,29 @@ def test_a_resumed_run_equals_an_unbroken_one_and_keeps_its_best_check(tmp_path,
         assert accuracy == max(check["validation"] for check in history)
 
 
+def test_resuming_restores_adams_moments_for_channels_last_weights(tmp_path):
+    def body():
+        layers = [nn.Linear(3, 18), nn.Unflatten(1, (2, 3, 3)), nn.Conv2d(2, 2, 2), nn.Flatten()]
+        return nn.Sequential(*layers).to(memory_format=torch.channels_last)
+
+    def interrupt(step, steps):
+        if step == 25:
+            raise KeyboardInterrupt
+
+    (tmp_path / "broken").mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        trained("erm", tmp_path / "broken", toy(), 100, 16, body, tick=interrupt)
+    resumed, unbroken = (trained("erm", path, toy(), 100, 16, body)[0] for path in (tmp_path / "broken", tmp_path))
+    assert torch.equal(resumed.featurizer[2].weight, unbroken.featurizer[2].weight)
+
+
+def test_a_whole_networks_own_head_learns_at_the_heads_rate():
+    network = nn.ModuleDict({"body": nn.Linear(3, 8), "fc": nn.Linear(8, 2)})
+    learner = BY_NAME["erm"](network, network["fc"], 2)
+    assert set(learner.head_parameters()) == set(network["fc"].parameters())
+    assert set(learner.body_rates()[0][0]) == set(network["body"].parameters())
+
+
 def test_augmentation_mirrors_only_when_allowed():
     torch.manual_seed(0)
     ramp = torch.linspace(40, 200, 32)[None, None, :, None].expand(64, 32, 32, 3).to(torch.uint8)

@@ -8,11 +8,10 @@ from sepl_core.cli import main
 from sepl_core.experiments import protocols
 from sepl_core.review import reasons
 from sepl_core.review.suspects import findings_table
-from sepl_core.review.worklist import Filters, Worklist
+from sepl_core.review.worklist import Worklist
 from sepl_core.training.dataset import assemble
 from sepl_core.workspace import studies
-from sepl_core.workspace.scores import Finding
-from tests.conftest import HELD_OUT, edited, write_pictures
+from tests.conftest import HELD_OUT, edited, rows_in, write_pictures
 
 
 def with_column(tmp_path, header, cells):
@@ -74,13 +73,10 @@ def test_a_proven_label_becomes_a_hard_case_and_no_answer_changes(run, demo_tabl
 
     hard = findings_table(proven).query("kind == 'hard case'")["image_id"]
     worklist = Worklist(proven, study)
-    queue = worklist.queue(worklist.review_state(), "A", Filters("Hard cases"))
-    assert (
-        set(after.index[after < 0.5]) <= set(hard) and study.images["image_id"][queue["row"]].tolist() == hard.tolist()
-    )
-    assert "hard case" in reasons.reason(worklist, Finding(*queue.iloc[0]))
-    assert not set(queue["row"]) & set(worklist.queue(worklist.review_state(), "A", Filters())["row"])
-    assert not any(map(worklist.disputable, queue["row"]))
-    assert worklist.confirmation(queue["row"].iloc[0]) == "pathology"
+    queue = rows_in(worklist, "Hard cases")
+    assert set(after.index[after < 0.5]) <= set(hard) and worklist.names[queue].tolist() == hard.tolist()
+    assert "is proven" in reasons.reason(worklist, worklist.review_state(), worklist.case(queue[0]), "Hard cases")
+    assert not set(queue) & set(rows_in(worklist, "Likely wrong")) and not any(worklist.suggested[queue])
+    assert worklist.confirmation(queue[0]) == "pathology"
     assert not assemble(study, Settings(flip=0.1)).trusted.any()
     assert not protocols.dataset("clinics", study, 0, 0).trusted.any()

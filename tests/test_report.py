@@ -15,6 +15,7 @@ from sepl_core.reporting import tables
 from sepl_core.reporting.report import checklist
 from sepl_core.reporting.report.build import report
 from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.state import EXCLUDE
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring.diagnostic import Calls, net_benefit
 from tests.conftest import TINY, clinic_from, edited
@@ -51,9 +52,9 @@ def test_the_report_holds_the_scored_answers_and_every_image(study, demo_table, 
 
     study = edited(demo_table, tmp_path, change)
     first = train(study, "first", Settings(backbone=TINY))
-    Reviewer(Worklist(first, study), "Dr Hidden", "a").mark([20], "exclude")
-    Reviewer(Worklist(first, study), "Dr Hidden", "b").label(
-        [30], next(c for c in study.info.classes if c != study.images["label"][30])
+    Reviewer(Worklist(first, study), "Dr Hidden", "a").answer([20], EXCLUDE)
+    Reviewer(Worklist(first, study), "Dr Hidden", "b").answer(
+        [30], next(c for c in study.info.classes if c != study.images["label"][30]), "a reason"
     )
     run = train(study, "second", Settings(backbone=TINY, each_domain=True))
     assert (

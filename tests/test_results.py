@@ -14,16 +14,16 @@ from sepl_core.finetune import loop
 from sepl_core.method.common import rule
 from sepl_core.reporting import compare, tables, verdict
 from sepl_core.reporting.pages import model_card
-from sepl_core.review.reviewer import Reviewer
+from sepl_core.review.state import EXCLUDE
 from sepl_core.review.tally import tally
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring import rates
 from sepl_core.scoring.rates import Estimate, wilson
 from sepl_core.training import trainer
 from sepl_core.training.dataset import assemble
-from sepl_core.workspace import files, runs
+from sepl_core.workspace import runs
 from sepl_core.workspace.records import LabelSummary
-from tests.conftest import HELD_OUT, TINY, edited, picture
+from tests.conftest import HELD_OUT, TINY, acting, edited, picture, relabel
 
 
 def calibration_error(rows):
@@ -114,8 +114,8 @@ def test_agreeing_with_the_model_in_review_does_not_raise_the_score(study, run):
     answers = run.scores.answers.take(run.scores.answers.held_out)
     missed = answers.take(answers.named != run.scores.original[answers.rows])
     worklist = Worklist(run, study)
-    Reviewer(worklist, "A", files.new_id()).label(missed.rows[1:].tolist(), worklist.classes[missed.named[1:]].tolist())
-    Reviewer(worklist, "A", files.new_id()).mark([missed.rows[0]], "exclude")
+    relabel(worklist, missed.rows[1:], worklist.classes[missed.named[1:]])
+    acting(worklist).answer([missed.rows[0]], EXCLUDE)
     again = train(study, "again", HELD_OUT).record
     assert again.results[0] == run.record.results[0]
     assert (again.revised_results[0].accuracy.plain.hits, again.revised_results[0].images) == (44, 44)
@@ -129,7 +129,7 @@ def test_excluding_what_the_model_missed_neither_shrinks_its_test_nor_makes_it_a
     within = run.scores.answers.take(~run.scores.answers.held_out)
     missed = within.rows[within.named != run.scores.original[within.rows]]
     has_sibling = np.flatnonzero(run.scores.trained & (np.bincount(run.scores.groups)[run.scores.groups] > 1))[:1]
-    Reviewer(Worklist(run, study), "A", files.new_id()).mark(np.union1d(missed, has_sibling).tolist(), "exclude")
+    acting(Worklist(run, study)).answer(np.union1d(missed, has_sibling).tolist(), EXCLUDE)
     again = train(study, "again", HELD_OUT).record
     assert again.results[-1].images == 135 > again.revised_results[-1].images
     assert again.results[-1].accuracy.plain.value < again.revised_results[-1].accuracy.plain.value - 0.05
@@ -139,7 +139,7 @@ def test_excluding_what_the_model_missed_neither_shrinks_its_test_nor_makes_it_a
 def test_an_interval_that_reviewers_refuted_is_withdrawn(study, run):
     worklist = Worklist(run, study)
     rows = np.flatnonzero(run.scores.trained)[:100].tolist()
-    Reviewer(worklist, "A", files.new_id()).label(rows, worklist.suggested[rows].tolist())
+    relabel(worklist, rows, [next(c for c in worklist.classes if c != worklist.labels[row]) for row in rows])
     assert tally(worklist, worklist.review_state()).limits is None
 
 

@@ -8,44 +8,39 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from sepl_core import Settings, import_study, spreadsheet, suspects, train
+from sepl_core import SeplError, Settings, import_study, spreadsheet, suspects, train
 from sepl_core.data.decode import decode
+from sepl_core.data.demo import SERIOUS
 from sepl_core.reporting.compare import compare
-from sepl_core.review import export, state
-from sepl_core.review.reviewer import Reviewer
+from sepl_core.review import export, queues, reasons, sheet, state
+from sepl_core.review.reviewer import NeedsReason
+from sepl_core.review.state import EXCLUDE, UNSURE
 from sepl_core.review.suspects import findings_table
-from sepl_core.review.tally import agreement, tally
-from sepl_core.review.worklist import Filters, Worklist
+from sepl_core.review.tally import tally
+from sepl_core.review.worklist import Worklist
+from sepl_core.scoring.agreement import alpha
 from sepl_core.training.dataset import assemble
 from sepl_core.workspace import decisions, files
 from sepl_core.workspace.decisions import Entry
-from tests.conftest import TINY, picture, write_pictures
+from tests.conftest import TINY, acting, edited, picture, relabel, rows_in, write_pictures
 
 
-@pytest.fixture
-def worklist(run, study):
-    return Worklist(run, study)
+def harmless(worklist):
+    """An image with a harmless label and no sibling, and two other harmless labels."""
+    own, *others = (label for label in worklist.classes if label not in worklist.serious)
+    return next(row for row in np.flatnonzero(worklist.labels == own).tolist() if not worklist.lesion(row)), *others
 
 
-def acting(worklist, reviewer="A", mode=""):
-    return Reviewer(worklist, reviewer, files.new_id(), mode)
-
-
-def rows_in(worklist, reviewer="A", **filters):
-    return worklist.queue(worklist.review_state(), reviewer, Filters(**filters))["row"].tolist()
-
-
-def test_deciding_skipping_and_undoing_move_the_queue(worklist):
-    first, second, third, *_ = rows_in(worklist)
+def test_deciding_and_undoing_move_the_queue(worklist):
+    first, second, *_ = rows_in(worklist)
     press = acting(worklist)
-    press.label([first], worklist.suggested[first])
-    press.label([first], worklist.suggested[first])
-    acting(worklist).mark([second], "skip")
-    assert (rows_in(worklist)[0], rows_in(worklist)[-1], rows_in(worklist, "B")[0]) == (third, second, second)
-    assert rows_in(worklist, "B", state="Second reading") == rows_in(worklist, state="Relabelled") == [first]
-    assert (acting(worklist, "B").undo(), acting(worklist).undo(), acting(worklist).undo()) == (0, 1, 1)
+    for _ in range(2):
+        press.answer([first], worklist.suggested[first], "a reason")
+    assert rows_in(worklist)[0] == second and rows_in(worklist, "Relabelled") == [first]
+    assert acting(worklist, "B").undo() == "There was nothing to undo."
+    assert acting(worklist, "a").undo() == f"Undid the label {worklist.suggested[first]} for {worklist.names[first]}."
     assert rows_in(worklist)[:2] == [first, second]
-    assert decisions.read(worklist.study)["action"].tolist() == ["relabel", "skip", "undo", "undo"]
+    assert decisions.read(worklist.study)["action"].tolist() == ["relabel", "undo"]
     with (
         pytest.raises(sqlite3.IntegrityError, match="append only"),
         files.database(worklist.study.folder / "decisions.sqlite") as db,
@@ -53,24 +48,73 @@ def test_deciding_skipping_and_undoing_move_the_queue(worklist):
         db.execute("DELETE FROM log")
 
 
-def test_disagreement_waits_for_adjudication(worklist):
-    key = worklist.keys[0]
-    (one, two, three) = worklist.classes[:3]
-    for reviewer, label in (("A", one), ("B", two), ("A", one)):
-        acting(worklist, reviewer).label([0], label)
-    acting(worklist, "C").mark([0, 1], "unsure")
-    assert key not in worklist.review_state().labels
-    assert (rows_in(worklist, queue="Readers disagree"), rows_in(worklist, queue="Unsure")) == ([0], [1])
-    acting(worklist, "C", "adjudication").label([0], three)
-    acting(worklist, "A").label([0], two)
-    assert worklist.review_state().labels[key] == three and not rows_in(worklist, queue="Readers disagree")
-    acting(worklist, "D", "adjudication").label([0], one)
+def test_only_a_disputed_label_is_likely_wrong_or_has_a_suggestion(worklist):
+    likely = rows_in(worklist, "Likely wrong")
+    assert 5 < len(likely) < 40 and sorted(likely) == np.flatnonzero(worklist.p_wrong >= 0.5).tolist()
+    assert set(np.flatnonzero(worklist.suggested != "")) <= set(likely)
+    sure = rows_in(worklist)[60:70]
+    said = acting(worklist).answer_many(sure, worklist.suggested[sure].tolist())
+    assert said.startswith("Saved for 0 images. 10 had no") and decisions.read(worklist.study).empty
+
+
+def test_a_party_cannot_settle_a_dispute_and_an_answer_after_adjudication_reopens_it(worklist):
+    row, one, two = harmless(worklist)
+    key = worklist.keys[row]
+    acting(worklist, "A").answer([row], one)
+    assert "others differ" in acting(worklist, "B").answer([row], two)
+    assert "others differ" in acting(worklist, "a").answer([row], one)
+    acting(worklist, "C").answer([row + 1], UNSURE)
+    assert (rows_in(worklist, "Readers disagree"), rows_in(worklist, "Unsure")) == ([row], [row + 1])
+    assert list(worklist.review_state().answers[key]) == ["A", "B"]
+
+    assert "relabelled as" in acting(worklist, "C").answer([row], one)
+    assert worklist.review_state().labels[key] == one and not rows_in(worklist, "Readers disagree")
+    with pytest.raises(NeedsReason, match="adjudicated"):
+        acting(worklist, "A").answer([row], two)
+    assert "others differ" in acting(worklist, "A").answer([row], two, "I looked again")
     assert key in worklist.review_state().disputed
+    acting(worklist, "C").answer([row], two)
+    assert worklist.review_state().labels[key] == two
+
+
+def test_a_proven_or_serious_label_needs_a_reason_and_never_changes_in_bulk(demo_table, tmp_path):
+    study = edited(demo_table, tmp_path, lambda table: table.assign(dx_type=["histo", "consensus"] * 90))
+    worklist = Worklist(None, study)
+    serious = np.isin(worklist.labels, SERIOUS)
+    changing = worklist.labels != "Red spot"
+    guarded = changing & (serious | study.trusted)
+    for row in (np.argmax(guarded & serious & ~study.trusted), np.argmax(guarded & ~serious)):
+        with pytest.raises(NeedsReason):
+            acting(worklist).answer([row], "Red spot", " ")
+        with pytest.raises(SeplError, match="Change it in Review"):
+            sheet.save_labels(study, {row: "Red spot"}, "A")
+    acting(worklist).answer_many(range(180), ["Red spot"] * 180)
+    assert rows_in(worklist, "Relabelled") == np.flatnonzero(changing & ~guarded).tolist()
+    acting(worklist).answer([row], "Red spot", "The slides were swapped")
+    assert export.log_table(study)["comment"].iloc[-1] == "The slides were swapped"
+
+
+def test_a_lesion_stays_in_conflict_until_its_labels_agree(study):
+    worklist = Worklist(None, study)
+    first = next(row for row in range(180) if worklist.lesion(row) and worklist.labels[row] not in SERIOUS)
+    rows = [first, *worklist.lesion(first)]
+    assert not rows_in(worklist, queues.FINDINGS)
+    acting(worklist).answer([rows[1]], SERIOUS[0])
+    acting(worklist).answer([first], worklist.labels[first])
+    assert rows_in(worklist, queues.FINDINGS) == [first]
+    acting(worklist).answer(rows, SERIOUS[0])
+    assert not rows_in(worklist, queues.FINDINGS)
+
+
+def test_the_ambiguous_queues_sentence_agrees_with_the_votes(worklist, run):
+    for row in rows_in(worklist, queues.AMBIGUOUS):
+        sentence = reasons.reason(worklist, worklist.review_state(), worklist.case(row), queues.AMBIGUOUS)
+        assert ("split" in sentence) == (len(set(run.scores.layer_votes[row])) > 1)
 
 
 def test_reviewers_at_once_lose_nothing(worklist):
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda n: acting(worklist, f"R{n % 6}").label([n // 6], worklist.labels[n // 6]), range(60)))
+        list(pool.map(lambda n: acting(worklist, f"R{n % 6}").answer([n // 6], worklist.labels[n // 6]), range(60)))
     assert [len(answers) for answers in worklist.review_state().answers.values()] == [6] * 10
 
 
@@ -85,24 +129,25 @@ def test_alpha_matches_crowd_kit():
     table = pd.DataFrame(
         [(i, j, a) for i, item in enumerate(items) for j, a in enumerate(item)], columns=["task", "worker", "label"]
     )
-    assert agreement([*items, ["0", ""]]) == (pytest.approx(alpha_krippendorff(table)), 60)
+    assert alpha([*items, ["0", ""]]) == (pytest.approx(alpha_krippendorff(table)), 60)
 
 
 def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklist, study, run, demo_table):
     rows = rows_in(worklist)[:20]
     before = tally(worklist, worklist.review_state())
-    acting(worklist).label(rows, study.table["drawn_as"][rows].tolist())
-    acting(worklist).mark([rows_in(worklist)[0]], "exclude")
+    relabel(worklist, rows, study.table["drawn_as"][rows])
+    acting(worklist).answer([excluded := rows_in(worklist)[0]], EXCLUDE)
     after = tally(worklist, worklist.review_state())
-    assert after.limits[0] <= after.remaining <= after.limits[1] < before.limits[1]
+    assert after.limits[0] <= after.limits[1] < before.limits[1]
     assert (
         after.errors == (study.table["drawn_as"] != study.table["label"])[rows].sum()
-        and after.remaining < before.remaining / 2
+        and after.limits[0] <= before.limits[0] / 2
     )
 
     again = import_study([demo_table.parent], "demo")
     assert again.id == study.id and len(state.read(again).labels) == 20
     retrained = train(again, "again", run.settings)
+    assert rows_in(Worklist(retrained, again), "Excluded") == [excluded]
     table = suspects(retrained).set_index("image_id")
     reviewed = table.loc[study.images["image_id"][rows]]
     assert len(table) == 134 and reviewed["p_wrong"].max() < 1e-6
@@ -118,7 +163,7 @@ def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
     flipped = train(study, "flipped", Settings(backbone=TINY, flip=0.3))
     worklist = Worklist(flipped, study)
     rows = np.flatnonzero(worklist.labels != study.images["label"]).tolist()
-    acting(worklist).label(rows, worklist.labels[rows].tolist())
+    acting(worklist).answer_many(rows, worklist.labels[rows].tolist())
     assert len(rows) == 54 == (assemble(study, flipped.settings).reviewed >= 0).sum()
     assert export.corrected_table(study)["label"].equals(study.table["label"])
 
@@ -147,11 +192,18 @@ def test_findings(study, demo_table, tmp_path):
 
     worklist = Worklist(run, planted)
     turned = planted.images["image_id"].tolist().index("turned")
-    assert 50 in assemble(planted, Settings()).split("West site").train and 50 in rows_in(
-        worklist, queue="Duplicates and other findings"
-    )
+    assert 50 in assemble(planted, Settings()).split("West site").train and 50 in rows_in(worklist, queues.FINDINGS)
     acting(worklist).pair(50, turned, True)
     assert 50 not in assemble(planted, Settings()).split("West site").train
+
+    def pair_is_open():
+        cases = worklist.cases.iloc[queues.cases_in(worklist, worklist.review_state(), queues.FINDINGS)]
+        return ((cases["row"] == 50) & (cases["other"] == turned)).any()
+
+    acting(worklist).answer([turned], next(c for c in planted.info.classes if c != worklist.labels[50]))
+    assert pair_is_open()
+    acting(worklist).answer([50, turned], SERIOUS[0])
+    assert not pair_is_open()
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ TICK_DEPTH = 14
 MOST_TICKS = 120
 TICKS_TRIED = 8
 TICKS_NEEDED = 7
+MOST_STRAYS = 10
 
 
 def find(pixels: np.ndarray) -> tuple[bool, bool, bool]:
@@ -51,7 +52,9 @@ def _has_ruler(grey: np.ndarray) -> bool:
     # A long tick's centre lies off the line, so more is forgiven across it than along it.
     on_scale = (np.abs(in_steps.real - along) < 0.12) & (np.abs(in_steps.imag) < 0.25)
     places = sum((on_scale & (along == place)).any(axis=2) for place in range(TICKS_TRIED))
-    return bool(np.max(places) >= TICKS_NEEDED)
+    # In a busy texture some row of dots always fits, so a scale must stand clear of others.
+    beside = (np.abs(in_steps.real - TICKS_TRIED / 2) < TICKS_TRIED / 2) & (np.abs(in_steps.imag) < 3) & ~on_scale
+    return bool(((places >= TICKS_NEEDED) & (beside.sum(axis=2) <= MOST_STRAYS)).any())
 
 
 def _has_ink(pixels: np.ndarray) -> bool:

@@ -15,13 +15,15 @@ FALLOFF = 20
 SCATTER = 0.006
 """Of the map's width. Keeps images with the same anchors from hiding each other."""
 CHUNK = 4096
+BROAD = 40
+"""The embedding's directions of most variance, which come last. The rest only tell one case from another."""
 
 
 def places(run: Run) -> np.ndarray:
     """(images, 2), from 0 to 1."""
     cache = Cache(files.home("cache") / "maps 1.sqlite")
     if not (stored := dict(cache.get([run.id])).get(run.id)):
-        stored = lay_out(run.scores.embedding.astype(np.float32)).tobytes()
+        stored = lay_out(run.scores.embedding[:, -BROAD:].astype(np.float32)).tobytes()
         cache.put([(run.id, stored)])
     return np.frombuffer(stored, np.float32).reshape(-1, 2)
 
@@ -29,6 +31,7 @@ def places(run: Run) -> np.ndarray:
 def lay_out(vectors: np.ndarray) -> np.ndarray:
     from sklearn.manifold import TSNE  # takes a second to import
 
+    vectors = vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
     rng = rng_for("map")
     chosen = rng.permutation(len(vectors))[:ANCHORS]
     anchors = vectors[chosen]

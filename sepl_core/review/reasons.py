@@ -42,6 +42,13 @@ def patient(worklist: Worklist, row: int) -> str:
     return str(Patient(None if np.isnan(age) else age, sex, site))
 
 
+def about(worklist: Worklist, decided: ReviewState, row: int) -> str:
+    """How the label that it has now was confirmed, and whose image it is."""
+    is_original = worklist.labels[row] and worklist.label_now(decided, row) == worklist.labels[row]
+    confirmed = f"Confirmed by {way}" if is_original and (way := worklist.confirmation(row)) else ""
+    return " · ".join(filter(None, [confirmed, worklist.names[row], worklist.domains[row], patient(worklist, row)]))
+
+
 def details(worklist: Worklist, row: int, may_be_higher: bool) -> list[str]:
     """The model's figures, for a reader who asks."""
     if not worklist.run or (place := worklist.in_run[row]) < 0:

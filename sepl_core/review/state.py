@@ -143,7 +143,7 @@ def _settle(decided: ReviewState, key: str) -> None:
         decided.disputed.add(key)
     elif not definite:
         decided.unsure.add(key)
-    elif (answer := definite.pop()) == EXCLUDE:
+    elif (answer := next(iter(definite))) == EXCLUDE:
         decided.excluded.add(key)
     else:
         decided.labels[key] = answer

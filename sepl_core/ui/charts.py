@@ -11,7 +11,9 @@ import streamlit as st
 from sepl_core.scoring.calibration import Calibration
 from sepl_core.scoring.rates import Estimate, Rate
 
-SHADES = [[0, "#f2f8f9"], [0.5, "#63b4c0"], [1, "#0a4a54"]]
+SHADES = [[0, "#f2f8f9"], [1, "#3fa3b2"]]
+INK = "#17252b"
+"""Legible on every shade."""
 GREY = "#8a8f94"
 MOST_NUMBERED = 12
 
@@ -39,6 +41,7 @@ def heat_map(
         zmax=1,
         colorscale=SHADES,
         showscale=len(names) > MOST_NUMBERED,
+        textfont={"color": INK},
         xgap=2,
         ygap=2,
         texttemplate="%{text}" if len(names) <= MOST_NUMBERED else None,
@@ -177,7 +180,7 @@ def scatter(series: Mapping[str, np.ndarray], key: str, lassoed: Callable[[list[
             lassoed(chosen.lasso[0]["x"], chosen.lasso[0]["y"])
 
     axis = {"visible": False, "fixedrange": False}
-    _show(traces, key, 500, axis, axis, drawn, "lasso")
+    _show(traces, key, 470, axis, axis, drawn, "lasso")
 
 
 def _label(name: str, most: int = 200) -> str:

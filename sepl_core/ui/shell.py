@@ -20,7 +20,7 @@ SHOW_LABELS = ("New clinic", "Data", "Results", "Inspect")
 # The theme has no setting for either, and by default neither reaches a contrast of 4.5 to 1.
 CONTRAST = """<style>
 [data-testid=stCaptionContainer], [data-testid=stImageCaption] { opacity: 0.8; color: inherit }
-[data-testid=stButtonGroup] button:is([aria-checked=true], [aria-pressed=true]) { color: inherit }
+[data-testid=stButtonGroup] button:enabled { color: inherit !important }
 </style>"""
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from sepl_core.data.splits import in_order
 from sepl_core.reporting import study_map
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring.suspicion import LIKELY
@@ -36,7 +35,7 @@ def show(study: Study) -> None:
     colours = colours.where(colours.isin(common), "Others")
     shuffled = rng_for("drawn").permutation(len(rows))
     series = {}
-    for name in colours.value_counts().index if by in ("Doubt", "Error") else in_order(colours.unique()):
+    for name in colours.value_counts().index:  # the rarest on top
         own = shuffled[(colours == name).to_numpy()[shuffled]]
         series[str(name)] = points[own[: max(len(own) * MOST_DRAWN // len(rows), FEWEST_OF_A_COLOUR)]]
 

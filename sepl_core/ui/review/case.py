@@ -26,7 +26,10 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) ->
     with left:
         visible = viewer(worklist, row, "" if reviewer.blind else worklist.suggested[row] or worklist.favourite[row])
     with right:
-        _facts(reviewer, row, decided)
+        with st.container(gap=None):
+            prefix = "Label: " * bool(worklist.label_now(decided, row))
+            st.subheader(plain(prefix + reasons.standing(worklist, decided, row)), anchor=False)
+            st.caption(plain(reasons.about(worklist, decided, row)))
         if reviewer.blind:
             st.write("What is this? Use the pathology result if there is one.")
         else:
@@ -37,20 +40,10 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) ->
         if not answers.ask_reason(reviewer):
             _buttons(reviewer, row, decided, visible)
         if not reviewer.blind and worklist.run and worklist.in_run[row] >= 0:
-            with st.expander("The model's figures", type="compact"):
+            with st.expander("The model's figures"):
                 lines = reasons.details(worklist, row, cannot_count(worklist.run.record))
                 st.markdown("  \n".join(map(plain, lines)))
     _strips(worklist, row, decided, reviewer.blind)
-
-
-def _facts(reviewer: Reviewer, row: int, decided: ReviewState) -> None:
-    worklist = reviewer.worklist
-    is_original = worklist.label_now(decided, row) == worklist.labels[row]
-    confirmed = is_original and worklist.labels[row] and worklist.confirmation(row)
-    about = [worklist.names[row], worklist.domains[row], reasons.patient(worklist, row)]
-    with st.container(gap=None):
-        st.subheader(plain(reasons.standing(worklist, decided, row)), anchor=False)
-        st.caption(plain(" · ".join(filter(None, [confirmed and f"Confirmed by {confirmed}", *about]))))
 
 
 def _adjudication(reviewer: Reviewer, row: int, decided: ReviewState) -> None:

@@ -48,10 +48,10 @@ def _pictures(reviewer: Reviewer, rows: list[int], decided: ReviewState) -> None
     worklist = reviewer.worklist
     for row, cell in pictures.grid(rows[:MOST_SHOWN], min(len(rows), 4)):
         with cell.container(gap="xxsmall"), guarded():
-            pictures.show(pictures.large(worklist.study.read(row)), "The image under review", height=300)
-            confirmed = worklist.confirmation(row)
-            about = [confirmed and f"Confirmed by {confirmed}", worklist.names[row], worklist.domains[row]]
+            pictures.show(pictures.large(worklist.study.read(row)), "The image under review", height=250)
             st.markdown(f"**{plain(reasons.standing(worklist, decided, row))}**")
-            st.caption(plain(" · ".join(filter(None, [*about, *reasons.comments(worklist, decided, row)]))))
+            st.caption(
+                plain(" · ".join([reasons.about(worklist, decided, row), *reasons.comments(worklist, decided, row)]))
+            )
     if rows[MOST_SHOWN:]:
         st.caption(f"{len(rows) - MOST_SHOWN:,} more are not shown.")
