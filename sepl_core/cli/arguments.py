@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import sepl_core
+from sepl_core.cli import import_options
 from sepl_core.settings import AGGREGATORS, CONTEXT, LEARNERS, PRESETS, STEPS
 
 PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise", "small", "onboard")
@@ -31,22 +32,7 @@ def parser() -> Parser:
 
     command("app", "Open the app. Other options go to Streamlit, such as --server.port 8600.")
 
-    importing = command("import", "Make a study from folders, zips, a table or .npz files.")
-    importing.add_argument("paths", nargs="+", type=Path, metavar="PATH")
-    importing.add_argument("--name", required=True, metavar="STUDY")
-    importing.add_argument("--labels", type=Path, metavar="TABLE")
-    for role in ("image", "label"):
-        importing.add_argument(f"--{role}-column", metavar="COLUMN")
-    for role in ("domain", "group"):
-        importing.add_argument(f"--{role}", metavar="COLUMN", help='"" for none')
-    importing.add_argument(
-        "--cuts", nargs="+", type=float, default=[], metavar="N", help="cut a numeric domain column here"
-    )
-    importing.add_argument("--readers", nargs="+", metavar="COLUMN", help="merge these columns of labels")
-    importing.add_argument("--serious", nargs="+", metavar="CLASS", help="classes that need attention")
-    importing.add_argument("--confirmed", metavar="COLUMN", help='how each label was confirmed; "" for none')
-    importing.add_argument("--trusted", nargs="*", metavar="VALUE", help="its values that prove a label")
-    importing.add_argument("--add", action="store_true", help="add the images to an existing study")
+    import_options.add_to(command("import", "Make a study from folders, zips, a table or .npz files."))
 
     setup = command("setup", "Make the paper's skin or organ study from an imported one.", "study")
     setup.add_argument("setup", choices=["skin", "organ"])

@@ -42,6 +42,7 @@ def import_command(options: Namespace) -> None:
         roles=roles,
         cuts=options.cuts,
         serious=options.serious,
+        order=None if options.order is None else options.order.split(","),
         confirmed=options.confirmed,
         trusted=options.trusted,
         add=options.add,

@@ -27,6 +27,7 @@ def import_study(
     roles: Roles | None = None,
     cuts: Sequence[float] = (),
     serious: Sequence[str] | None = None,
+    order: Sequence[str] | None = None,
     confirmed: str | None = None,
     trusted: Sequence[str] | None = None,
     add: bool = False,
@@ -72,6 +73,9 @@ def import_study(
             if unknown := set(serious) - set(info.classes):
                 raise SeplError(f'There is no class "{unknown.pop()}". Classes: {", ".join(info.classes)}.')
             info.serious = list(serious)
+        if order:
+            info.classes = list(order)
+            info.ordered = True
         progress("Saving", 0, 0)
         sources.close_zips()
         folder = files.home(shelf) / study_id

@@ -44,6 +44,8 @@ class Info:
     setup: str = ""
     trusted: list[str] = field(default_factory=list)
     """The values in the column `roles["confirmed"]` that prove a label."""
+    ordered: bool = False
+    """Whether `classes` are grades, from the lowest to the highest."""
 
 
 @dataclass
