@@ -1,6 +1,6 @@
 import streamlit as st
 
-from sepl_core.ui import import_form, job_cards, selection, study_map, study_views
+from sepl_core.ui import import_form, job_cards, manage, selection, study_map, study_views
 from sepl_core.ui.text import heading, plain, views
 
 study = selection.current_study()
@@ -32,7 +32,7 @@ parts = {
     "Gallery": study_views.gallery,
     "Map": study_map.show,
     "Left out": study_views.left_out,
-    "Manage": study_views.housekeeping,
+    "Manage": manage.housekeeping,
 }
 with st.container(horizontal=True, vertical_alignment="center"):
     view = views(list(parts))

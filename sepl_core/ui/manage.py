@@ -13,6 +13,32 @@ from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
 
+def housekeeping(study: Study) -> None:
+    description = st.text_input(
+        "What kind of image is this?",
+        study.info.description,
+        200,
+        placeholder="such as dermoscopy images of the face",
+        help="Later runs say this when they meet an unfamiliar image.",
+        key=f"description {study.id}",
+    )
+    if description != study.info.description:
+        study.info.description = description
+        study.save_info()
+    st.subheader("Export", anchor=False)
+    export_buttons(study)
+    st.subheader("This study", anchor=False)
+    st.caption(
+        f"It takes {wording.size(files.size_on_disk(study.folder))} on disk, "
+        "not counting its runs or your own image files."
+    )
+    with st.container(horizontal=True):
+        if st.button("Rename", icon=":material/edit:"):
+            rename(study, study.info.name)
+        if st.button("Delete", icon=":material/delete:"):
+            delete_study(study)
+
+
 def export_buttons(study: Study) -> None:
     labels = partial(export.corrected_table, study)
     log = partial(export.log_table, study)

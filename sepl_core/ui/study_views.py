@@ -11,9 +11,8 @@ from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.study import set_confirmation
 from sepl_core.reporting import shortcuts
-from sepl_core.ui import explore, manage, selection
+from sepl_core.ui import explore, moved_images, selection
 from sepl_core.ui.text import Bar, go, guarded, plain
-from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
 GALLERY = 24
@@ -56,11 +55,7 @@ def overview(study: Study) -> None:
                 with guarded():
                     selection.choose(derived.paper_setup(study, setup).id)
                     st.rerun()
-    if problems := study.source_problems(most=1):
-        st.error(
-            plain(f"{problems[0]} Import the study again under the same name; its decisions are kept."),
-            icon=":material/folder_off:",
-        )
+    moved_images.notice(study)
     _shortcuts(study)
 
 
@@ -87,32 +82,6 @@ def left_out(study: Study) -> None:
     st.download_button(
         "Download this list", lambda: spreadsheet.to_csv(table, bom=True), "left-out.csv", icon=":material/download:"
     )
-
-
-def housekeeping(study: Study) -> None:
-    description = st.text_input(
-        "What kind of image is this?",
-        study.info.description,
-        200,
-        placeholder="such as dermoscopy images of the face",
-        help="Later runs say this when they meet an unfamiliar image.",
-        key=f"description {study.id}",
-    )
-    if description != study.info.description:
-        study.info.description = description
-        study.save_info()
-    st.subheader("Export", anchor=False)
-    manage.export_buttons(study)
-    st.subheader("This study", anchor=False)
-    st.caption(
-        f"It takes {wording.size(files.size_on_disk(study.folder))} on disk, "
-        "not counting its runs or your own image files."
-    )
-    with st.container(horizontal=True):
-        if st.button("Rename", icon=":material/edit:"):
-            manage.rename(study, study.info.name)
-        if st.button("Delete", icon=":material/delete:"):
-            manage.delete_study(study)
 
 
 def _count_table(study: Study) -> None:

@@ -46,6 +46,8 @@ class Info:
     """The values in the column `roles["confirmed"]` that prove a label."""
     ordered: bool = False
     """Whether `classes` are grades, from the lowest to the highest."""
+    tables: list[str] = field(default_factory=list)
+    """The absolute paths of the tables that it was imported from."""
 
 
 @dataclass
