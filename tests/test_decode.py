@@ -95,6 +95,36 @@ def test_dicom_patients_become_groups_without_their_ids_being_kept(tmp_path, hom
     assert not any(b"SECRET" in path.read_bytes() for path in home.rglob("*") if path.is_file())
 
 
+def test_dicom_details_hold_no_identifier_and_need_no_pixels():
+    tags = {"Manufacturer": "Acme", "InstitutionName": "North ", "ViewPosition": "PA", "PatientSex": "F"}
+    secrets = {"PatientID": "7", "PatientName": "A^B", "PatientBirthDate": "19700602", "StudyDate": "20200601"}
+    data = dicom_file(RAMP.astype(np.uint16), syntax=RLELossless, **tags, **secrets)[:-100]
+    assert dicom.details(data) == {
+        "DICOM maker": "Acme",
+        "DICOM institution": "North",
+        "DICOM view": "PA",
+        "DICOM age band": "40 to 49",
+        "DICOM sex": "female",
+    }
+    assert dicom.patient_id(data) == "7"
+    assert dicom.details(encode(picture(0))) == {}
+
+
+@pytest.mark.parametrize(
+    ("tags", "band"),
+    [
+        ({"PatientAge": "050Y"}, "50 to 59"),
+        ({"PatientAge": "018M"}, "0 to 9"),
+        ({"PatientAge": "101Y"}, "90 and over"),
+        ({"PatientBirthDate": "19700601", "ContentDate": "20200601"}, "50 to 59"),
+        ({"PatientBirthDate": "19000101", "StudyDate": "20200601"}, None),
+        ({"PatientBirthDate": "19700601"}, None),
+    ],
+)
+def test_dicom_age_comes_as_a_band(tags, band):
+    assert dicom.details(dicom_file(RAMP.astype(np.uint16), **tags)).get("DICOM age band") == band
+
+
 def test_bad_files_are_refused_by_name(monkeypatch):
     pages = io.BytesIO()
     picture(0).save(pages, "TIFF", save_all=True, append_images=[picture(1)])

@@ -1,6 +1,7 @@
 """DICOM pixels as a viewer would show them."""
 
 import io
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,20 @@ from PIL import Image
 
 from sepl_core.data import limits
 from sepl_core.errors import SeplError
+
+DETAILS = (
+    "DICOM maker",
+    "DICOM model",
+    "DICOM institution",
+    "DICOM view",
+    "DICOM body part",
+    "DICOM age band",
+    "DICOM sex",
+)
+SEXES = {"F": "female", "M": "male", "O": "other"}
+UNITS_IN_A_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+TOP_BAND = 90  # older patients are so few that a narrower band could identify one
+OLDEST = 115  # a greater age comes from a stand-in birth date, such as 1 January 1900
 
 
 class Window(NamedTuple):
@@ -22,7 +37,25 @@ def is_dicom(data: bytes) -> bool:
 
 
 def patient_id(data: bytes) -> str:
-    return str(_dataset(data).get("PatientID") or "").strip() if is_dicom(data) else ""
+    return _text(_dataset(data, pixels=False), "PatientID") if is_dicom(data) else ""
+
+
+def details(data: bytes) -> dict[str, str]:
+    """Those of DETAILS that the header gives. None is an identifier or a date."""
+    if not is_dicom(data):
+        return {}
+    header = _dataset(data, pixels=False)
+    coded_view = (header.get("ViewCodeSequence") or [{}])[0]  # mammograms often give only this
+    values = (
+        _text(header, "Manufacturer"),
+        _text(header, "ManufacturerModelName"),
+        _text(header, "InstitutionName"),
+        _text(header, "ViewPosition") or _text(coded_view, "CodeMeaning"),
+        _text(header, "BodyPartExamined"),
+        _age_band(_age(header)),
+        SEXES.get(_text(header, "PatientSex").upper()),
+    )
+    return {name: value for name, value in zip(DETAILS, values, strict=True) if value}
 
 
 def value_range(data: bytes) -> Window | None:
@@ -58,10 +91,32 @@ def decode(data: bytes, window: Window | None = None) -> Image.Image:
     return Image.fromarray((shade * 255).round().astype(np.uint8)).convert("RGB")
 
 
-def _dataset(data: bytes) -> Any:
+def _dataset(data: bytes, pixels: bool = True) -> Any:
     import pydicom  # slow to load, and most studies hold no DICOM
 
-    return pydicom.dcmread(io.BytesIO(data))
+    return pydicom.dcmread(io.BytesIO(data), stop_before_pixels=not pixels)
+
+
+def _text(dataset: Any, keyword: str) -> str:
+    return str(dataset.get(keyword) or "").strip()
+
+
+def _age(header: Any) -> int | None:
+    """In whole years, on the day of the image."""
+    if stated := re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", _text(header, "PatientAge").upper()):
+        return int(stated[1]) // UNITS_IN_A_YEAR[stated[2] or "Y"]
+    born = _text(header, "PatientBirthDate")
+    taken = _text(header, "StudyDate") or _text(header, "AcquisitionDate") or _text(header, "ContentDate")
+    if born != taken and all(re.fullmatch(r"\d{8}", day) for day in (born, taken)):  # equal dates are stand-ins
+        return (int(taken) - int(born)) // 10_000  # dates are YYYYMMDD
+    return None
+
+
+def _age_band(age: int | None) -> str:
+    if age is None or not 0 <= age <= OLDEST:
+        return ""
+    start = age // 10 * 10
+    return f"{TOP_BAND} and over" if age >= TOP_BAND else f"{start} to {start + 9}"
 
 
 def _grey_values(dataset: Any) -> np.ndarray:
