@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from sepl_core.data import limits
+from sepl_core.data import colour, depth
+from sepl_core.data.memory import room_for
 from sepl_core.errors import SeplError
 
 DETAILS = (
@@ -21,6 +22,7 @@ DETAILS = (
 )
 SEXES = {"F": "female", "M": "male", "O": "other"}
 UNITS_IN_A_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+IMAGE_GROUP = 0x0028  # the tags that describe the pixels
 TOP_BAND = 90  # older patients are so few that a narrower band could identify one
 OLDEST = 115  # a greater age comes from a stand-in birth date, such as 1 January 1900
 
@@ -45,7 +47,7 @@ def details(data: bytes) -> dict[str, str]:
     if not is_dicom(data):
         return {}
     header = _dataset(data, pixels=False)
-    coded_view = (header.get("ViewCodeSequence") or [{}])[0]  # mammograms often give only this
+    coded_view = (_optional(header, "ViewCodeSequence") or [{}])[0]  # mammograms often give only this
     values = (
         _text(header, "Manufacturer"),
         _text(header, "ManufacturerModelName"),
@@ -62,33 +64,23 @@ def value_range(data: bytes) -> Window | None:
     """The widest useful window, or None for an image that has no window."""
     if not is_dicom(data) or not (dataset := _dataset(data)).PhotometricInterpretation.startswith("MONOCHROME"):
         return None
-    values = _grey_values(dataset)
+    values, _ = _grey_values(dataset)
     return Window(float(values.min()), float(values.max()))
 
 
 def decode(data: bytes, window: Window | None = None) -> Image.Image:
-    from pydicom.pixels import apply_color_lut
-
     dataset = _dataset(data)
+    if not dataset:
+        raise EOFError("pydicom gives an empty data set when compressed pixels are cut short")
     if "Rows" not in dataset:
         raise SeplError("This DICOM file holds no image.")
     if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
         raise SeplError(f"A multi-frame DICOM file ({frames} frames). Export the frame you want as its own image.")
-    limits.check(dataset.Rows * dataset.Columns, limits.PIXELS, "pixels")
-    colour = dataset.PhotometricInterpretation
-    if colour.startswith("MONOCHROME"):
-        values = _grey_values(dataset)
-        low, high = window or Window(values.min(), values.max())
-        if window is None:
-            values, (low, high) = _stored_window(dataset, values) or (values, Window(low, high))
-        shade = np.clip((values - low) / ((high - low) or 1), 0, 1)
-        shade = 1 - shade if colour == "MONOCHROME1" else shade
-    elif colour == "PALETTE COLOR":
-        rgb = apply_color_lut(dataset.pixel_array, dataset)[..., :3]
-        shade = rgb / (255 if rgb.max() < 256 else 65535)
-    else:  # pydicom has already turned YBR into RGB
-        shade = dataset.pixel_array / (2**dataset.BitsStored - 1)
-    return Image.fromarray((shade * 255).round().astype(np.uint8)).convert("RGB")
+    with room_for(dataset.Rows * dataset.Columns):
+        is_grey = dataset.PhotometricInterpretation.startswith("MONOCHROME")
+        shade = _grey_shades(dataset, window) if is_grey else _colour_shades(dataset)
+        image = Image.fromarray((shade * 255).round().astype(np.uint8))
+        return colour.to_srgb(image, dataset.get("ICCProfile") or b"")
 
 
 def _dataset(data: bytes, pixels: bool = True) -> Any:
@@ -98,7 +90,17 @@ def _dataset(data: bytes, pixels: bool = True) -> Any:
 
 
 def _text(dataset: Any, keyword: str) -> str:
-    return str(dataset.get(keyword) or "").strip()
+    return str(_optional(dataset, keyword) or "").strip()
+
+
+def _optional(dataset: Any, keyword: str) -> Any:
+    """pydicom parses an element only when asked, so a file whose image is sound can still fail here."""
+    try:
+        return dataset.get(keyword)
+    except MemoryError:
+        raise
+    except Exception:
+        return None
 
 
 def _age(header: Any) -> int | None:
@@ -119,10 +121,64 @@ def _age_band(age: int | None) -> str:
     return f"{TOP_BAND} and over" if age >= TOP_BAND else f"{start} to {start + 9}"
 
 
-def _grey_values(dataset: Any) -> np.ndarray:
+def _stored(dataset: Any) -> np.ndarray:
+    from sepl_core.data import dicom_codecs  # loads pydicom
+
+    return dicom_codecs.pixel_array(dataset)
+
+
+def _colour_shades(dataset: Any) -> np.ndarray:
+    from pydicom.pixels import apply_color_lut
+
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        rgb = apply_color_lut(_stored(dataset), dataset)[..., :3]
+        return rgb / (255 if rgb.max() < 256 else 65535)
+    return _stored(dataset) / (2**dataset.BitsStored - 1)  # pydicom has already turned YBR into RGB
+
+
+def _grey_shades(dataset: Any, window: Window | None) -> np.ndarray:
+    """From 0 for black to 1 for white."""
+    values, padding = _grey_values(dataset)
+    if window is None:
+        stored = _stored_window(_for_frame(dataset, "FrameVOILUTSequence"), values)
+        values, window = stored or (values, Window(*depth.extremes(values)))
+    shade = np.clip((values - window.low) / ((window.high - window.low) or 1), 0, 1)
+    shade = 1 - shade if dataset.PhotometricInterpretation == "MONOCHROME1" else shade
+    shade[padding] = 0
+    return shade
+
+
+def _grey_values(dataset: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The values after the modality transform, and which pixels are padding. Their value widens no range."""
     from pydicom.pixels import apply_modality_lut
 
-    return apply_modality_lut(dataset.pixel_array, dataset).astype(np.float32)
+    stored = _stored(dataset)
+    padding = _padding(dataset, stored)
+    values = apply_modality_lut(stored, _for_frame(dataset, "PixelValueTransformationSequence")).astype(np.float32)
+    if padding.any() and not padding.all():
+        values[padding] = values[~padding].mean()
+    return values, padding
+
+
+def _padding(dataset: Any, stored: np.ndarray) -> np.ndarray:
+    """Which pixels only fill the frame around the image (PS3.3 C.7.5.1.1.2)."""
+    if (value := dataset.get("PixelPaddingValue")) is None:
+        return np.zeros(stored.shape, bool)
+    limit = dataset.get("PixelPaddingRangeLimit")
+    # Scanners write -2000 as the unsigned 63536 too; the cast reads either as the pixels are read.
+    ends = np.array([value, value if limit is None else limit]).astype("i2" if dataset.PixelRepresentation else "u2")
+    return (stored >= ends.min()) & (stored <= ends.max())
+
+
+def _for_frame(dataset: Any, group: str) -> Any:
+    """Where the attributes of a functional group lie. An enhanced file nests what a classic one has at the top."""
+    for place in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        if dataset.get(place) and (items := dataset.get(place)[0].get(group)):
+            nested = dataset.group_dataset(IMAGE_GROUP)
+            nested.file_meta = dataset.file_meta  # pydicom reads a lookup table by the file's byte order
+            nested.update(items[0])
+            return nested
+    return dataset
 
 
 def _stored_window(dataset: Any, values: np.ndarray) -> tuple[np.ndarray, Window] | None:

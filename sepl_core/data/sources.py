@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from sepl_core.data import dicom, limits
-from sepl_core.errors import SeplError
+from sepl_core.errors import SeplError, is_out_of_memory
 
 IMAGE_SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".heic", ".heif", ".dcm", ".dicom"]
+    {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".heic", ".heif", ".avif"}
+    | {".jp2", ".j2k", ".jpf", ".jpx", ".pbm", ".pgm", ".ppm", ".pnm", ".dcm", ".dicom", ".ima"}
 )
 TABLE_SUFFIXES = frozenset([".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"])
 SYSTEM_NAMES = frozenset(
@@ -38,6 +39,8 @@ class Source(NamedTuple):
             with open(self.path, "rb") as file:
                 return file.read(first)
         except OSError as error:
+            if is_out_of_memory(error):
+                raise
             raise SeplError(f"The file cannot be opened ({error.strerror or error}).") from error
         except ZIP_ERRORS as error:
             raise SeplError(UNREADABLE_ZIP) from error
@@ -55,13 +58,13 @@ def kind_of(name: str, read: Callable[[int], bytes]) -> str:
         return "table"
     if suffix in (".npz", ".zip"):
         return suffix[1:]
-    if suffix[1:].isalpha():
-        return "other"
-    # Scanners name DICOM files by number, and Dataverse serves its table with no extension.
+    # Scanners give DICOM files any ending or a number, and Dataverse serves its table with no extension.
     try:
-        return "image" if dicom.is_dicom(read(132)) else "table"
+        if dicom.is_dicom(read(132)):
+            return "image"
     except SeplError:
         return "other"
+    return "other" if suffix[1:].isalpha() else "table"
 
 
 def stamp(path: str) -> str:
@@ -116,14 +119,26 @@ def _expand(path: str, name: str, named: bool) -> Iterator[Source]:
 
 
 def zip_entries(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[str, str]]:
-    """Each visible file's name as stored, and as a tidy relative path."""
+    """Each visible file's key in the archive, and its name as a tidy relative path."""
     limits.check(
         sum(entry.file_size for entry in archive.infolist()), limits.UNPACKED_BYTES, f"unpacked bytes in {name}"
     )
     for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
-        parts = [p for p in PurePosixPath(entry.filename.replace("\\", "/")).parts if p not in ("/", "//", "..")]
+        parts = [
+            p
+            for p in PurePosixPath(readable_name(entry.filename).replace("\\", "/")).parts
+            if p not in ("/", "//", "..")
+        ]
         if parts and not entry.is_dir() and not any(map(is_hidden, parts)):
             yield entry.filename, "/".join(parts)
+
+
+def readable_name(member: str) -> str:
+    """macOS and Linux write UTF-8 without saying so, and Python then reads it as code page 437."""
+    try:
+        return member.encode("cp437").decode("utf-8")
+    except UnicodeError:  # no real name in that code page is also valid UTF-8
+        return member
 
 
 def read_entry(archive: zipfile.ZipFile, member: str, first: int | None = None) -> bytes:

@@ -24,10 +24,7 @@ def from_paths(paths: Sequence[Path]) -> list[Item]:
     count = Counter(source.name for source in found)
     return _checked(
         [
-            Item(
-                s.name if count[s.name] == 1 else f"{s.path}/{s.member}".rstrip("/"),
-                _bad_zip if s.kind() == "zip" else s.read,
-            )
+            Item(s.name if count[s.name] == 1 else _full_name(s), _bad_zip if s.kind() == "zip" else s.read)
             for s in found
         ]
     )
@@ -53,6 +50,10 @@ def from_uploads(uploads: Iterable[tuple[str, bytes]]) -> list[Item]:
             refusal = _bad_zip if kind == "zip" else _not_an_image
             items.append(Item(inner, read if kind == "image" else refusal))
     return _checked(_told_apart(items))
+
+
+def _full_name(source: sources.Source) -> str:
+    return f"{source.path}/{sources.readable_name(source.member)}".rstrip("/")
 
 
 def _told_apart(items: list[Item]) -> list[Item]:
