@@ -3,21 +3,26 @@ import shutil
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.ui import job_cards, manage, selection, waiting
+from sepl_core.ui import backups, job_cards, manage, safety, selection, waiting
 from sepl_core.ui.text import go, heading, page, plain
-from sepl_core.workspace import files
+from sepl_core.workspace import damage, files, jobs
 from sepl_core.workspace.records import EVALUATION
+from sepl_core.workspace.runs import Run
 
 heading(
     "SEPL",
     "Learn from medical images whose labels hold mistakes, find those mistakes, "
     "and get a second opinion on a new image.",
 )
-busy = job_cards.panel("demo", "import", "download", "train", "look", "adapt")
+if selection.is_gone("study"):
+    selection.say_gone("study")
+busy = job_cards.panel("demo", "import", "download", "train", "look", "adapt", jobs.DAMAGED)
 studies = selection.all_studies()
 runs = selection.all_runs()
+damaged = damage.survey()
 
-waiting.show(studies)
+safety.damaged(damaged)
+waiting.show([study for study in studies if study.folder not in {one.folder for one in damaged}])
 
 diagnose, load, demo = st.columns(3, border=True)
 with diagnose:
@@ -43,14 +48,15 @@ def entry(title: str, about: list[str], key: str) -> str | None:
         st.markdown(f"{title}  \n:gray[:small[{plain(' · '.join(filter(None, about)))}]]", width="stretch")
         pressed = [
             label
-            for label in ("Open", "Rename", "Delete")
+            for label in ("Open", "Rename")
             if st.button(label, f"{label} {key}", type="secondary" if label == "Open" else "tertiary")
         ]
+        pressed += ["Delete"] * manage.owners_button("Delete", f"Delete {key}", type="tertiary")
     return next(iter(pressed), None)
 
 
-def list_runs(study_id: str) -> None:
-    for run in (run for run in runs if run.record.study == study_id):
+def list_runs(listed: list[Run], study_id: str) -> None:
+    for run in listed:
         flipped = f"experiment with {run.settings.flip:.0%} of labels flipped" if run.settings.flip else ""
         about = [
             run.record.method,
@@ -68,7 +74,7 @@ def list_runs(study_id: str) -> None:
             case "Rename":
                 manage.rename(run, run.record.name)
             case "Delete":
-                manage.delete_run(run)
+                manage.delete("run", run.folder, run.record.name)
 
 
 if studies:
@@ -88,15 +94,18 @@ for study in studies:
             case "Rename":
                 manage.rename(study, info.name)
             case "Delete":
-                manage.delete_study(study)
-        list_runs(study.id)
-if any(not run.record.study for run in runs):
-    st.header("Imported models", anchor=False)
+                manage.delete("study", study.folder, info.name)
+        list_runs([run for run in runs if run.record.study == study.id], study.id)
+if others := [run for run in runs if run.record.study not in {study.id for study in studies}]:
+    st.header("Other models" if any(run.record.study for run in others) else "Imported models", anchor=False)
     with st.container(border=True):
-        list_runs("")
+        list_runs(others, "")
+safety.bin_contents()
 
 with st.container(horizontal=True, vertical_alignment="center"):
     st.caption("No image or patient detail leaves this computer.", width="stretch")
+    if manage.owners_button("Restore a backup", "restore", type="tertiary", icon=":material/unarchive:"):
+        backups.restore()
     if (cached := files.size_on_disk(files.home("cache"))) and not busy:
         hint = "What SEPL remembers about images, so that training again takes seconds. It is rebuilt when needed."
         st.button(

@@ -10,7 +10,7 @@ from sepl_core.data.scan import check_inside
 from sepl_core.review import classes
 from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, STEPS, Settings
 from sepl_core.ui import access, job_cards, selection
-from sepl_core.ui.text import guarded, heading, plain
+from sepl_core.ui.text import empty, guarded, heading, plain
 from sepl_core.workspace import files, runs
 
 TESTS = {
@@ -32,7 +32,12 @@ study = selection.need_study()
 if job_cards.panel("train", "demo", "adapt"):
     st.stop()
 
-may_be_skin = ham10000.names_its_classes(classes.labels_of(study))
+if not (labels := classes.labels_of(study)):
+    empty("No image in this study has a label yet, so there is nothing to learn from.", "Label some", "new_clinic")
+
+name_key = f"run name {study.id}"
+typed_name = st.session_state.get(name_key, "").strip()
+may_be_skin = ham10000.names_its_classes(labels)
 if may_be_skin and study.info.count < FEWEST_TO_TUNE and not study.info.synthetic:
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(
@@ -41,8 +46,12 @@ if may_be_skin and study.info.count < FEWEST_TO_TUNE and not study.info.syntheti
             width="stretch",
         )
         if st.button("Start from the starter"):
-            name = f"From the starter, {study.info.name[:60]}"
+            name = typed_name or f"From the starter, {study.info.name[:60]}"
             job_cards.launch("adapt", f"Training {name}", {"study": study.id, "model": None, "name": name})
+
+if len(labels) < 2:
+    only = plain(study.class_name(labels[0]))
+    empty(f"Every label in this study is “{only}”. A model needs two classes to tell apart.", "Add images", "data")
 
 chosen: dict[str, Any] = {}
 left, right = st.columns(2, border=True)
@@ -133,9 +142,9 @@ about = [
     study.info.name[:40],
 ]
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    name = st.text_input(
-        "Name of the run", runs.unused_name(", ".join(filter(None, about))), files.LONGEST_NAME, width=420
-    )
+    # The suggestion follows the settings, so it is a placeholder: as the field's value it would replace a typed name.
+    suggested = runs.unused_name(", ".join(filter(None, about)))
+    st.text_input("Name of the run", "", files.LONGEST_NAME, name_key, placeholder=suggested, width=420)
     start = st.button(
         "Start training",
         type="primary",
@@ -148,7 +157,7 @@ if start:
             chosen["checkpoint"] = str(
                 check_inside(Path(settings.checkpoint).expanduser().absolute(), access.import_roots())
             )
-        name = runs.free_name(name)
+        name = runs.free_name(typed_name or suggested)
         job_cards.launch(
             "train", f"Training {name}", {"study": study.id, "name": name, "settings": asdict(Settings(**chosen))}
         )

@@ -50,7 +50,8 @@ def test_a_team_signs_in(browser, study, demo_table, tmp_path):
         client_secret = "secret"
         server_metadata_url = "http://127.0.0.1:{provider}/.well-known/openid-configuration"
         [sepl]
-        allowed_users = ["Reader@clinic.test"]
+        allowed_users = ["Reader@clinic.test", "lead@clinic.test"]
+        owners = ["Lead@clinic.test"]
         import_roots = ["{tmp_path}"]
     """)
 
@@ -71,7 +72,8 @@ def test_a_team_signs_in(browser, study, demo_table, tmp_path):
         listening([sys.executable, "-m", "oidc_provider_mock", "--port", str(provider)], provider),
         server(port=port, cwd=tmp_path) as (url, _),
     ):
-        sees(signed_in("stranger@clinic.test"), "not on this server's list")
+        stranger = signed_in("stranger@clinic.test")
+        sees(stranger, "not on this server's list")
         page = signed_in("reader@clinic.test")
         sees(page, "Sign out")
         page.goto(f"{url}/review?reviewer=Impostor")
@@ -82,4 +84,20 @@ def test_a_team_signs_in(browser, study, demo_table, tmp_path):
         page.get_by_role("textbox", name="Folder, zip").fill(str(demo_table))
         page.keyboard.press("Enter")
         expect(page.get_by_text("outside the folders that this server may read")).to_be_visible()
+
+        page.goto(f"{url}/data?view=Manage")
+        expect(page.get_by_role("button", name="Delete").first).to_be_disabled()
+        with page.expect_download() as export:
+            page.get_by_role("button", name="Log (CSV)").click()
+        page.get_by_role("button", name="Back up").click()
+        backup = page.get_by_role("link", name="Download").get_attribute("href")
+        visitors = [page, stranger, new_page(browser, "about:blank")]
+        for address in (export.value.url, f"{url}/{backup}"):
+            assert [visitor.request.get(address).status for visitor in visitors] == [200, 403, 403]
+        owner = signed_in("lead@clinic.test")
+        sees(owner, "Sign out")
+        owner.goto(url)
+        owner.get_by_role("button", name="Delete").last.click()
+        owner.get_by_role("button", name="Delete run").click()
+        sees(owner, "by lead@clinic.test")
     assert decisions.read(study)["reviewer"].tolist() == ["reader@clinic.test"]

@@ -45,7 +45,8 @@ def test_the_documented_commands(study, demo_table, tmp_path, capsys):
         ("suspects run --out nowhere/x.csv", "folder does not exist"),
         ("predict README.md --model nothing --out x.csv", "no run called"),
         ("import-model README.md", "not a SEPL model"),
-        ("delete study demo", "has 1 decision"),
+        ("bin restore demo", "Nothing in the bin"),
+        ("restore README.md", "not one that SEPL made"),
     ],
 )
 def test_a_mistake_takes_a_line_or_two(study, capsys, command, cause):

@@ -24,7 +24,7 @@ from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, sheet, state
 from sepl_core.scoring.rates import Estimate, wilson
-from sepl_core.workspace import clinic_plan, files, model_file, runs, studies
+from sepl_core.workspace import clinic_plan, files, model_file, recycle_bin, runs, studies
 from tests.conftest import TINY, clinic_from
 from tests.test_cli import sepl
 
@@ -188,7 +188,7 @@ def test_a_model_file_alone_adapts_and_learns_a_new_class(study, clinic_table, t
     lacking = study.info.classes[0]
     known = study.subset(study.images[study.table["drawn_as"] != lacking].query("label != @lacking"))
     exported = models.export(train(known, "base", Settings(preset, backbone=TINY, rounds=0)))
-    runs.delete_study(study)
+    recycle_bin.delete("study", study.folder, study.info.name)
     adapted = adapt(clinic_from(clinic_table, tmp_path), models.import_model(exported), "adapted")
     record = adapted.record
     assert record.known[-1] == lacking and record.results[0].classes[-1].sensitivity.value > 0.5

@@ -13,9 +13,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser().error(f"unrecognised arguments: {' '.join(extra)}")
     options.extra = extra
     try:
-        from sepl_core.cli import commands
+        from sepl_core.cli import commands, managing
 
-        getattr(commands, options.command.replace("-", "_") + "_command")(options)
+        name = options.command.replace("-", "_") + "_command"
+        getattr(managing if hasattr(managing, name) else commands, name)(options)
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         return 130

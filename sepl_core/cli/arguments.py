@@ -73,24 +73,32 @@ def parser() -> Parser:
     command("export-model", "Write a run as one file.", "run", "FILE.sepl")
     command("import-model", "Add a run from an exported file.", "file").add_argument("--name")
     command("card", "Write a run's model card.", "run", "FILE.html")
-    command("list", "Show the studies and runs.")
-    for name, summary in (
-        ("rename", "Rename a study or a run."),
-        ("delete", "Delete a run, or a study with its runs."),
-    ):
-        change = command(name, summary)
-        change.add_argument("kind", choices=["study", "run"])
-        change.add_argument("name")
-        if name == "rename":
-            change.add_argument("new_name")
-        else:
-            change.add_argument("--with-decisions", action="store_true", help="even if the study has review decisions")
+    _managing_commands(command)
     starter = command("build-starter", "Rebuild the starter model and its card from HAM10000.", "data", "FOLDER")
     starter.add_argument("--milk", type=Path, metavar="FOLDER", help="MILK10k, to learn from too")
     starter.add_argument("--overlap", type=Path, metavar="FILE", help="which of its lesions are found elsewhere")
     starter.add_argument("--test", type=Path, metavar="PATH", help="labelled images from other clinics, for the card")
     _benchmark_options(command("benchmark", "Run a protocol and print it beside the published figures."))
     return top
+
+
+def _managing_commands(command: Callable[..., Parser]) -> None:
+    command("list", "Show the studies and runs, and any that are damaged.")
+    rename = command("rename", "Rename a study or a run.")
+    delete = command("delete", "Move a run, or a study with its runs and log, to the bin.")
+    for one in (rename, delete):
+        one.add_argument("kind", choices=["study", "run"])
+        one.add_argument("name")
+    rename.add_argument("new_name")
+    delete.add_argument("--with-decisions", action="store_true", help="not needed: the bin keeps them too")
+    recycle_bin = command("bin", "List what was deleted, bring it back, or delete it for good.")
+    recycle_bin.add_argument("action", nargs="?", choices=["list", "restore", "empty"], default="list")
+    recycle_bin.add_argument("name", nargs="?", help="or id. Without it, empty means the whole bin")
+    command("backup", "Write a study with its runs and log as one file.", "study", "FILE")
+    command("restore", "Add a study from a backup.").add_argument("file", type=Path, metavar="FILE")
+    find = command("find-images", "Find a study's moved images again, by their content.", "study")
+    find.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="folders or zips to look in")
+    command("repair", "Let a damaged study go on with what can still be read.", "study")
 
 
 def _clinic_commands(command: Callable[..., Parser]) -> None:

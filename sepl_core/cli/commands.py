@@ -18,7 +18,7 @@ from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, export, sheet, suspects
 from sepl_core.settings import CONTEXT, Settings
 from sepl_core.wording import counted
-from sepl_core.workspace import decisions, files, records, runs, studies
+from sepl_core.workspace import files, records, runs, studies
 from sepl_core.workspace.records import EVALUATION, Record
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -94,7 +94,7 @@ def findings_command(options: Namespace) -> None:
 
 
 def predict_command(options: Namespace) -> None:
-    check_out(options.out)
+    check_out(options.out, options.paths)
     from sepl_core.diagnose.diagnoser import predict
 
     if options.model:
@@ -174,36 +174,6 @@ def import_model_command(options: Namespace) -> None:
 
 def card_command(options: Namespace) -> None:
     write(options.out, model_card(runs.find(options.run).record))
-
-
-def list_command(options: Namespace) -> None:
-    say(f"Workspace: {files.home()}")
-    for study in studies.all_studies():
-        say(
-            f"study  {study.info.name}: {counted(study.info.count, 'image')}, "
-            f"{wording.size(files.size_on_disk(study.folder))}"
-        )
-    for run in runs.all_runs():
-        size = wording.size(files.size_on_disk(run.folder))
-        about = [run.record.method, run.settings.experiment, size, "should be trained again" * run.record.outdated]
-        say(f"run    {run.record.name}: {', '.join(filter(None, about))}")
-
-
-def rename_command(options: Namespace) -> None:
-    (studies.find(options.name) if options.kind == "study" else runs.find(options.name)).rename(options.new_name)
-
-
-def delete_command(options: Namespace) -> None:
-    if options.kind == "run":
-        files.remove(runs.find(options.name).folder)
-        return
-    study = studies.find(options.name)
-    if (count := len(decisions.read(study))) and not options.with_decisions:
-        raise SeplError(
-            f"The study has {counted(count, 'decision')}. Save them with export-labels and export-log, "
-            "then add --with-decisions."
-        )
-    runs.delete_study(study)
 
 
 def build_starter_command(options: Namespace) -> None:

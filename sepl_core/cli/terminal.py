@@ -1,14 +1,17 @@
 """Progress and output files for the command line."""
 
 import sys
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import IO
 
 import pandas as pd
 from tqdm import tqdm
 
 from sepl_core import spreadsheet
 from sepl_core.errors import SeplError
-from sepl_core.workspace import files
+from sepl_core.workspace import files, outputs
 
 
 class Bars:
@@ -29,22 +32,27 @@ class Bars:
         self.bar.update(done - self.bar.n)
 
 
-def check_out(path: Path) -> None:
+def check_out(path: Path, inputs: Sequence[Path] = ()) -> None:
     """Before the work, not after it."""
     if path.is_dir() or not path.parent.is_dir():
         raise SeplError(f"Cannot write {path}: {'it is a folder' if path.is_dir() else 'its folder does not exist'}.")
+    outputs.check(path, inputs)
+
+
+def output(path: Path) -> AbstractContextManager[IO[bytes]]:
+    check_out(path)
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        return open(path, "wb")
+    return files.replacing(path.resolve())
 
 
 def write(path: Path, content: bytes | pd.DataFrame) -> None:
-    check_out(path)
     if isinstance(content, pd.DataFrame):
         content = (
             spreadsheet.to_excel({"SEPL": content}) if path.suffix.lower() == ".xlsx" else spreadsheet.to_csv(content)
         )
-    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
-        path.write_bytes(content)
-    else:
-        files.write_bytes(path.resolve(), content)
+    with output(path) as file:
+        file.write(content)
     say(f"Wrote {path}.")
 
 

@@ -30,7 +30,7 @@ def panel(*kinds: str) -> bool:
     """Show the jobs of these kinds, and say whether any is running."""
     found = _of(kinds)
     for job in found:
-        if job.state == "done" and st.session_state.get("awaited") == job.id:
+        if job.state == "done" and st.session_state.get("awaited") == job.id and _has_result(job):
             _open(job)
         elif job.state != "running":
             with _card(job):
@@ -77,20 +77,28 @@ def _running(job: Job) -> None:
 
 
 def _ended(job: Job) -> None:
-    if job.state == "failed":
-        st.error(plain(job.message), icon=":material/error:", title="Failed")
+    can_open = job.state == "done" and _has_result(job)
+    can_resume = job.state in ("failed", "cancelled") and not job.request.get("uploaded")
+    if job.state in ("failed", jobs.DAMAGED):
+        st.error(plain(job.message), icon=":material/error:", title=job.state.capitalize())
+    elif job.state == "done":
+        st.write("Finished." if can_open else "Finished, but what it made has since been deleted or damaged.")
     else:
-        st.write("Finished." if job.state == "done" else "Cancelled.")
+        st.write("Cancelled.")
     with st.container(horizontal=True):
-        if job.state == "done":
-            if st.button("Open", f"open {job.id}", type="primary"):
-                _open(job)
-        elif not job.request.get("uploaded") and st.button("Resume", f"resume {job.id}", type="primary"):
+        if can_open and st.button("Open", f"open {job.id}", type="primary"):
+            _open(job)
+        if can_resume and st.button("Resume", f"resume {job.id}", type="primary"):
             start(job)
             st.rerun()
         if st.button("Dismiss", f"dismiss {job.id}"):
             job.dismiss()
             st.rerun()
+
+
+def _has_result(job: Job) -> bool:
+    study_ids = {study.id for study in selection.all_studies()}
+    return job.message in study_ids | {run.id for run in selection.all_runs() if run.record.study in study_ids}
 
 
 def _open(job: Job) -> None:

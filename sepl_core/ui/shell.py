@@ -16,6 +16,7 @@ PAGES = {
     "Build a model": {"data": "photo_library", "train": "model_training", "review": "rule", "results": "monitoring"},
     "Look inside": {"inspect": "layers", "compare": "compare_arrows"},
 }
+SHOW_RUN = ("Results", "Inspect", "Review")
 SHOW_LABELS = ("New clinic", "Data", "Results", "Inspect")
 # The theme has no setting for either, and by default neither reaches a contrast of 4.5 to 1.
 CONTRAST = """<style>
@@ -40,9 +41,7 @@ def run() -> None:
     else:
         from sepl_core.ui import selection  # only a visitor who is let in loads the workspace
 
-        selection.sidebar(
-            with_study=current.title not in ("Diagnose",), with_run=current.title in ("Results", "Inspect", "Review")
-        )
+        selection.sidebar(with_study=current.title not in ("Diagnose",), with_run=current.title in SHOW_RUN)
     if access.is_shared() and st.user.get("is_logged_in"):
         (st if refusal else st.sidebar).button(
             "Sign out", on_click=st.logout, icon=":material/logout:", type="tertiary"
@@ -57,11 +56,29 @@ def _screen(current: StreamlitPage) -> None:
 
     name = identity.current()
     study = selection.current_study()
+    slot = st.empty()  # always there, so that the page below keeps its place
+    if news := st.session_state.pop("news", ""):
+        slot.success(plain(news), icon=":material/check_circle:")
+    if _has_lost_its_subject(current):
+        st.stop()
     if study and current.title in SHOW_LABELS and protocol.task_of(study, name):
         st.title(current.title, anchor=False)
         empty("You have blind reads in this study. Its labels stay hidden until you hand them in.", "Read", "review")
     explore.show_opened()
     current.run()
+
+
+def _has_lost_its_subject(current: StreamlitPage) -> bool:
+    from sepl_core.ui import selection
+
+    if current.title in ("Home", "Diagnose") or (current.title, st.query_params.get("task")) == ("Data", "new"):
+        return False
+    kind = "run" if selection.current_study() else "study"
+    if not selection.is_gone(kind) or (kind == "run" and current.title not in SHOW_RUN):
+        return False
+    st.title(current.title, anchor=False)
+    selection.say_gone(kind)
+    return True
 
 
 def _page(name: str, icon: str) -> StreamlitPage:

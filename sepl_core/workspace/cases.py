@@ -1,8 +1,7 @@
 """Cases that a clinician saved from Diagnose, one file each."""
 
 from dataclasses import asdict, dataclass
-
-import msgspec
+from pathlib import Path
 
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
@@ -36,7 +35,13 @@ def write(study: Study, case: Case) -> None:
     files.write_json(folder / f"{case.key}.json", asdict(case))
 
 
+def read_one(path: Path) -> Case:
+    case = files.read_as(Case, path)
+    if case.key != path.stem:  # the key becomes a path when the case is written again
+        raise files.Damaged(f"{path} is damaged.")
+    return case
+
+
 def read(study: Study) -> list[Case]:
-    """Oldest first."""
-    found = [msgspec.convert(files.read_json(path), Case) for path in study.folder.glob("cases/*.json")]
-    return sorted(found, key=lambda case: case.saved)
+    """Those that open, oldest first."""
+    return sorted(files.readable(list(study.folder.glob("cases/*.json")), read_one), key=lambda case: case.saved)

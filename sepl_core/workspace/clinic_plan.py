@@ -2,8 +2,6 @@
 
 from dataclasses import asdict, dataclass, field
 
-import msgspec
-
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
@@ -28,7 +26,7 @@ class Plan:
 
 def read(study: Study) -> Plan:
     path = study.folder / FILE
-    return msgspec.convert(files.read_json(path), Plan) if path.exists() else Plan()
+    return files.read_as(Plan, path) if path.exists() else Plan()
 
 
 def write(study: Study, plan: Plan) -> None:

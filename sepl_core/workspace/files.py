@@ -5,12 +5,13 @@ import os
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
+import msgspec
 import platformdirs
 import psutil
 
@@ -19,6 +20,23 @@ from sepl_core.errors import SeplError
 FORMAT = 2
 """What is written. Every earlier format is still read."""
 LONGEST_NAME = 100
+SET_ASIDE = "damaged"
+"""The folder in a study that keeps what a recovery replaced."""
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
+"""What comes of reading a file whose content is not what was written."""
+
+UNREADABLE = (SeplError, OSError, sqlite3.OperationalError)
+"""Damage, a later format, or a file that the system will not open."""
+
+T = TypeVar("T")
+
+
+class Damaged(SeplError):
+    """Something stored cannot be read as it was written."""
+
+
+class TooNew(SeplError):
+    """Something stored is whole, but a later SEPL wrote it."""
 
 
 def home(*parts: str) -> Path:
@@ -53,23 +71,67 @@ def clean_name(name: str, what: str) -> str:
     return name
 
 
+def unused_name(name: str, taken: Collection[str]) -> str:
+    choices = (name if number == 1 else f"{name[:92]} ({number})" for number in range(1, len(taken) + 2))
+    return next(choice for choice in choices if choice not in taken)
+
+
 def check_format(found: object, what: str) -> None:
-    if found not in range(1, FORMAT + 1):
-        raise SeplError(f"{what} has format {found}, and this SEPL reads up to {FORMAT}. Update SEPL to open it.")
+    if not isinstance(found, int) or found < 1:
+        raise Damaged(f"{what} is damaged.")
+    if found > FORMAT:
+        raise TooNew(f"{what} has format {found}, and this SEPL reads up to {FORMAT}. Update SEPL to open it.")
 
 
-def write_bytes(path: Path, data: bytes) -> None:
+@contextmanager
+def reading(what: object) -> Iterator[None]:
+    """Whatever is wrong with a stored file's content becomes one kind of error."""
+    try:
+        yield
+    except MALFORMED as error:
+        raise Damaged(f"{what} is damaged.") from error
+
+
+def readable(folders: Collection[Path], read: Callable[[Path], T]) -> list[T]:
+    """Those that open, so that a damaged one blocks no other. `damage.py` reports the rest."""
+    found = []
+    for folder in folders:
+        with suppress(*UNREADABLE):
+            found.append(read(folder))
+    return found
+
+
+def folders(shelf: str) -> list[Path]:
+    return [folder for folder in home(shelf).iterdir() if folder.is_dir() and not folder.name.startswith(".")]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is whole and on disk."""
     partial = path.with_name(f".{new_id()}.partial")
     try:
         with open(partial, "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        if error.filename not in (None, str(partial)):
+            raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def keep_aside(path: Path, study_folder: Path) -> None:
+    """A copy of a file that is about to be replaced: an expert may yet get something out of it."""
+    (study_folder / SET_ASIDE).mkdir(exist_ok=True)
+    shutil.copyfile(path, study_folder / SET_ASIDE / f"{new_id()}-{path.name}")
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:
@@ -81,12 +143,15 @@ def read_json(path: Path) -> dict[str, Any]:
     return read_versioned(path)[1]
 
 
+def read_as(kind: type[T], path: Path) -> T:
+    with reading(path):
+        return msgspec.convert(read_json(path), kind)
+
+
 def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
-    try:
+    with reading(path):
         record = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise SeplError(f"{path} is damaged.") from error
-    version = record.pop("format", None)
+        version = record.pop("format", None)
     check_format(version, str(path))
     return version, record
 
@@ -94,8 +159,15 @@ def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
 @contextmanager
 def database(path: Path) -> Iterator[sqlite3.Connection]:
     """One transaction, on disk when the block ends."""
-    with closing(sqlite3.connect(path, timeout=60)) as connection, connection:
-        yield connection
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as connection, connection:
+            yield connection
+    except sqlite3.DatabaseError as error:
+        # A missing table is a plain SQLITE_ERROR, and text that is not UTF-8 has no code. A full disk is no damage.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
+            raise Damaged(f"{path} is damaged.") from error
+        raise
 
 
 @contextmanager

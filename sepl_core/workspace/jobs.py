@@ -12,11 +12,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from sepl_core.errors import plain_message
+from sepl_core.errors import SeplError, plain_message
 from sepl_core.progress import Progress
 from sepl_core.workspace import files
 
 START_SECONDS = 60
+DAMAGED = "damaged"
+"""The kind and state of a job whose record cannot be read."""
 
 
 class Cancelled(BaseException):
@@ -31,7 +33,7 @@ class Job:
     request: dict[str, Any]
     created: str
     state: str = "running"
-    """running, done, failed or cancelled."""
+    """running, done, failed, cancelled or damaged."""
     stage: str = "Starting"
     done: int = 0
     total: int = 0
@@ -87,10 +89,13 @@ def load(job_id: str) -> Job:
     folder = files.home("jobs") / job_id
     # Ask whether it lives before reading its state: it may finish between the two.
     if (folder / "process").exists():
-        alive = files.is_alive((folder / "process").read_text())
+        alive = files.is_alive((folder / "process").read_text(errors="replace"))
     else:
         alive = time.time() - folder.stat().st_mtime < START_SECONDS
-    job = Job(**files.read_json(folder / "job.json"))
+    try:
+        job = files.read_as(Job, folder / "job.json")
+    except SeplError as error:
+        return Job(job_id, DAMAGED, "A background job", {}, "", DAMAGED, message=str(error))
     if job.state == "running" and not alive:
         job.state = "failed"
         job.message = "It stopped before it finished: the computer was shut down, or ran out of memory or disk."

@@ -4,8 +4,6 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-import msgspec
-
 from sepl_core.workspace import files
 from sepl_core.workspace.studies import Study
 
@@ -50,5 +48,5 @@ def write(study: Study, reading: Reading) -> None:
 
 def read(study: Study) -> list[Reading]:
     """Oldest first."""
-    found = [msgspec.convert(files.read_json(path), Reading) for path in study.folder.glob("readings/*.json")]
+    found = [files.read_as(Reading, path) for path in study.folder.glob("readings/*.json")]
     return sorted(found, key=lambda reading: reading.created)

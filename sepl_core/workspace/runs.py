@@ -1,10 +1,12 @@
 """A run on disk: its record, its model, and what it says about each image of its study."""
 
+import zipfile
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 
-from sepl_core.data.sources import close_zips
+from safetensors import SafetensorError, safe_open
+
 from sepl_core.errors import SeplError
 from sepl_core.workspace import files, format_1, records
 from sepl_core.workspace import scores as score_files
@@ -14,16 +16,20 @@ from sepl_core.workspace.studies import Study
 
 MODEL = "model.sepl"
 EMBEDDER = "embedder.sepl"
+RECORD = "run.json"
 
 
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.id = folder.name
-        version, stored = files.read_versioned(folder / "run.json")
-        if version == 1:
-            format_1.upgrade_record(stored)
-        self.record = records.from_json(stored)
+        if not (folder / RECORD).exists():
+            raise files.Damaged(f"{folder / RECORD} is missing.")
+        version, stored = files.read_versioned(folder / RECORD)
+        with files.reading(folder / RECORD):
+            if version == 1:
+                format_1.upgrade_record(stored)
+            self.record = records.from_json(stored)
         self.settings = self.record.settings
 
     @property
@@ -33,17 +39,36 @@ class Run:
 
     @cached_property
     def scores(self) -> Scores:
+        self.check()
         if not self.has_scores:
             raise SeplError(f'"{self.record.name}" was imported as a model, without its study. It can only predict.')
-        return score_files.read(self.folder, self.record)
+        with files.reading(f'The run "{self.record.name}"'):
+            return score_files.read(self.folder, self.record)
+
+    def check(self) -> None:
+        """Whether each file is there to its end. No model is loaded."""
+        for name in (MODEL, EMBEDDER):
+            path = self.folder / name
+            if (name == MODEL or (path.exists() and path.stat().st_size)) and not zipfile.is_zipfile(path):
+                raise files.Damaged(f"{path} is missing or damaged.")
+        if self.record.study:
+            try:
+                safe_open(self.folder / score_files.ARRAY_FILE, "numpy")
+                files.read_json(self.folder / score_files.TEXT_FILE)
+            except (SafetensorError, FileNotFoundError) as error:
+                raise files.Damaged(f"The scores in {self.folder} are missing or damaged.") from error
 
     def study(self) -> Study | None:
+        """None if it has none, or that does not open."""
         folder = files.home("studies") / self.record.study
-        return Study(folder) if self.record.study and folder.exists() else None
+        return next(iter(files.readable([folder], Study)), None) if self.record.study else None
 
     def rename(self, name: str) -> None:
         self.record.name = free_name(name, self.id)
-        files.write_json(self.folder / "run.json", asdict(self.record))
+        self.save_record()
+
+    def save_record(self) -> None:
+        files.write_json(self.folder / RECORD, asdict(self.record))
 
 
 def save(record: Record, model: bytes, scores: Scores | None = None, embedder: bytes = b"") -> Run:
@@ -54,13 +79,13 @@ def save(record: Record, model: bytes, scores: Scores | None = None, embedder: b
             score_files.write(scratch, scores)
             files.write_bytes(scratch / EMBEDDER, embedder)
         record.name = unused_name(record.name)
-        files.write_json(scratch / "run.json", asdict(record))
+        files.write_json(scratch / RECORD, asdict(record))
         return Run(scratch.rename(files.home("runs") / files.new_id()))
 
 
 def all_runs(study: Study | None = None) -> list[Run]:
-    """Newest first."""
-    found = (Run(file.parent) for file in files.home("runs").glob("*/run.json"))
+    """Those that open, newest first."""
+    found = files.readable(files.folders("runs"), Run)
     return sorted(
         (r for r in found if study is None or r.record.study == study.id), key=lambda r: r.record.created, reverse=True
     )
@@ -71,6 +96,9 @@ def find(name: str) -> Run:
     known = all_runs()
     if run := next((run for run in known if name in (run.record.name, run.id)), None):
         return run
+    for folder in files.folders("runs"):
+        if folder.name == name:
+            return Run(folder)  # says why it does not open
     raise SeplError(
         f'There is no run called "{name}". Runs: {", ".join(run.record.name for run in known) or "none yet"}.'
     )
@@ -84,15 +112,4 @@ def free_name(name: str, but: str = "") -> str:
 
 
 def unused_name(name: str) -> str:
-    taken = {run.record.name for run in all_runs()}
-    return next(
-        choice for n in range(1, len(taken) + 2) if (choice := name if n == 1 else f"{name[:92]} ({n})") not in taken
-    )
-
-
-def delete_study(study: Study) -> None:
-    """With its runs and decisions. The user's own files are not touched."""
-    close_zips()
-    for run in all_runs(study):
-        files.remove(run.folder)
-    files.remove(study.folder)
+    return files.unused_name(name, {run.record.name for run in all_runs()})

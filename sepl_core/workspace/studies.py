@@ -3,13 +3,17 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
+from filelock import FileLock, Timeout
 
 from sepl_core.data import confirmation, ham10000, patients, sources, splits
 from sepl_core.data.sources import Source
@@ -24,6 +28,12 @@ DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "institution", "scanne
 GROUP_WORDS = ("lesion", "patient", "participant", "subject")
 HIDDEN = "benchmarks/studies"
 """The shelf for studies that are not the user's."""
+FILE = "study.sqlite"
+NAME_FILE = "name.txt"
+"""So that a study can still be named when its table is damaged."""
+GONE = "That study has been deleted. If it is still in the bin, you can bring it back from there."
+WAIT_SECONDS = 20
+"""For the lock: longer than any quick change takes, and shorter than a user's patience."""
 
 
 @dataclass
@@ -66,27 +76,31 @@ class Study:
         self.folder = folder
         self.id = folder.name
         self._rows: np.ndarray | slice = slice(None)
-        self.file = folder / "study.sqlite"
+        self.file = folder / FILE
         if not self.file.exists():
-            raise SeplError("That study no longer exists.")
-        with files.database(self.file) as db:
+            raise files.Damaged(f"{self.file} is missing.") if folder.exists() else SeplError(GONE)
+        with files.reading(self.file), files.database(self.file) as db:
             version = db.execute("PRAGMA user_version").fetchone()[0]
             files.check_format(version, f"The study in {folder}")
             info = json.loads(db.execute("SELECT json FROM info").fetchone()[0])
-        if version == 1:
-            format_1.upgrade_info(info, self._columns(confirmation.is_usual))
-        self.info = Info(**info)
+            if version == 1:
+                format_1.upgrade_info(info, self._columns(confirmation.is_usual))
+            self.info = msgspec.convert(info, Info)
 
     @cached_property
     def images(self) -> pd.DataFrame:
         return self._read("images", COLUMNS)
 
     @cached_property
+    def header(self) -> list[str]:
+        with files.reading(self.file), files.database(self.file) as db:
+            return json.loads(db.execute("SELECT header FROM info").fetchone()[0])
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        with files.database(self.file) as db:
-            header = json.loads(db.execute("SELECT header FROM info").fetchone()[0])
+        with files.reading(self.file), files.database(self.file) as db:
             rows = json.loads(f"[{','.join(cells for (cells,) in db.execute('SELECT cells FROM images'))}]")
-        return pd.DataFrame(rows, columns=header, dtype=str)
+        return pd.DataFrame(rows, columns=self.header, dtype=str)
 
     @cached_property
     def left_out(self) -> pd.DataFrame:
@@ -174,44 +188,53 @@ class Study:
             raise SeplError(f"The file of image {image_id} has changed since it was imported ({path}).")
         return data
 
-    def source_problems(self, most: int | None = None) -> list[str]:
-        """One sentence for each image whose file has moved or changed."""
+    def lost_images(self) -> Iterator[tuple[int, str]]:
+        """The row of each image whose file has moved or changed, with a sentence that says so."""
         stamps = {
             path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique().tolist()
         }
         now = self.images["path"].map(stamps)
-        was = self._checked
-        problems = []
+        was = self.checked_stamps
         for row in np.flatnonzero((now != was) | (now == "")).tolist():
             try:
                 self.read(row)
                 was[row] = now.iloc[row]
             except SeplError as error:
-                problems.append(str(error))
-                if len(problems) == most:
-                    break
-        return problems
+                yield row, str(error)
+
+    def source_problems(self, most: int | None = None) -> list[str]:
+        return [problem for _, problem in islice(self.lost_images(), most)]
 
     def check_sources(self) -> None:
         if problems := self.source_problems():
             raise SeplError(
-                f"{problems[0]} Images affected: {len(problems):,}. Import the study again under the same name."
+                f"{problems[0]} Images affected: {len(problems):,}. "
+                "Say where they are now, on the Data screen or with sepl find-images."
             )
+
+    def check(self) -> None:
+        """Look through the whole file. Opening it reads only the start."""
+        with files.database(self.file) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchone()[0] != "ok":
+                raise files.Damaged(f"{self.file} is damaged.")
 
     def save_info(self) -> None:
         with files.database(self.file) as db:
             db.execute("UPDATE info SET json = ?", [json.dumps(asdict(self.info))])
             db.execute(f"PRAGMA user_version = {files.FORMAT}")
+        files.write_bytes(self.folder / NAME_FILE, self.info.name.encode())
 
     def rename(self, name: str) -> None:
         name = files.clean_name(name, "study")
-        if (other := by_name(name)) and other.id != self.id:
-            raise SeplError(f'There is already a study called "{name}".')
-        self.info.name = name
-        self.save_info()
+        with lock():
+            if (other := by_name(name)) and other.id != self.id:
+                raise SeplError(f'There is already a study called "{name}".')
+            self.info = Study(self.folder).info  # another tab may have changed it
+            self.info.name = name
+            self.save_info()
 
     @cached_property
-    def _checked(self) -> np.ndarray:
+    def checked_stamps(self) -> np.ndarray:
         """Each file's stamp when its content was last found to be right."""
         return self.images["stamp"].to_numpy(object, copy=True)
 
@@ -222,10 +245,9 @@ class Study:
     def _columns(self, wanted: Callable[[str], bool]) -> pd.DataFrame:
         """Some of the user's columns, without parsing the rest."""
         with files.database(self.file) as db:
-            header = json.loads(db.execute("SELECT header FROM info").fetchone()[0])
             cells = {
                 name: [cell for (cell,) in db.execute("SELECT json_extract(cells, ?) FROM images", [f"$[{place}]"])]
-                for place, name in enumerate(header)
+                for place, name in enumerate(self.header)
                 if wanted(name)
             }
         return pd.DataFrame(cells, dtype=str)
@@ -260,11 +282,29 @@ def write(folder: Path, info: Info, content: Content) -> None:
             )
             db.executemany("INSERT INTO left_out VALUES (?, ?, ?, ?)", content.left_out.to_numpy().tolist())
         (scratch / "study.sqlite").replace(folder / "study.sqlite")
+    files.write_bytes(folder / NAME_FILE, info.name.encode())
+
+
+@contextmanager
+def lock() -> Iterator[None]:
+    """Held while a study is changed, moved or copied."""
+    try:
+        held = FileLock(files.home() / "studies.lock").acquire(timeout=WAIT_SECONDS)
+    except Timeout as error:
+        raise SeplError("An import or a backup is under way. Try again when it has finished.") from error
+    with held:
+        yield
+
+
+def last_name(folder: Path) -> str:
+    """For a study that may not open."""
+    path = folder / NAME_FILE
+    return (path.read_text("utf-8", "replace") if path.exists() else "")[: files.LONGEST_NAME] or folder.name
 
 
 def all_studies(shelf: str = "studies") -> list[Study]:
-    """Newest first."""
-    found = [Study(file.parent) for file in files.home(shelf).glob("*/study.sqlite")]
+    """Those that open, newest first."""
+    found = files.readable(files.folders(shelf), Study)
     return sorted(found, key=lambda study: study.info.created, reverse=True)
 
 
@@ -277,5 +317,8 @@ def find(name: str) -> Study:
     known = all_studies()
     if study := by_name(name) or next((study for study in known if study.id == name), None):
         return study
+    for folder in files.folders("studies"):
+        if name in (folder.name, last_name(folder)):
+            return Study(folder)  # says why it does not open
     names = ", ".join(study.info.name for study in known) or "none yet"
     raise SeplError(f'There is no study called "{name}". Studies: {names}.')
