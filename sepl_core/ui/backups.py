@@ -42,17 +42,22 @@ def back_up(study: Study) -> None:
 
 @st.dialog("Restore a backup", width="medium")
 def restore() -> None:
-    st.write("The study comes in with its runs and review log. If it is already here, you get a second copy.")
+    st.write(
+        "The study comes in with its runs and review log. If it is already here you get a second copy, "
+        "and if it is here but damaged it is mended."
+    )
     upload = st.file_uploader("A backup that SEPL made")
     path = typed_path(st.text_input("Or its path on the computer where SEPL runs", help="For a very large backup."))
     source: Path | IO[bytes] | None = upload or path
     if st.button("Restore", type="primary", disabled=not source) and source:
+        bar = Bar()
         with guarded():
             access.need_owner()
             roots = access.import_roots()
             if isinstance(source, Path) and not moved.is_allowed(source, roots):
                 raise SeplError(f"{source} is outside the folders that this server may read.")
-            restored = backup.restore(source, roots, Bar())
+            restored = backup.restore(source, roots, bar)
             selection.choose(restored.study.id)
             selection.tell(backups.restored(restored))
             st.switch_page(page("data"))
+        bar.slot.empty()

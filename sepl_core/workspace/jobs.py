@@ -95,7 +95,9 @@ def load(job_id: str) -> Job:
     try:
         job = files.read_as(Job, folder / "job.json")
     except SeplError as error:
-        return Job(job_id, DAMAGED, "A background job", {}, "", DAMAGED, message=str(error))
+        return Job(
+            job_id, DAMAGED, "A background job", {}, "", DAMAGED, message=f"{error} No study or run is affected."
+        )
     if job.state == "running" and not alive:
         job.state = "failed"
         job.message = "It stopped before it finished: the computer was shut down, or ran out of memory or disk."
