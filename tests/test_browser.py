@@ -119,7 +119,7 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
         click(page, "Select all on this page", "18 selected")
         click(page, "Take the suggestions", "must be decided one by one")
         saved = int(re.search(r"Saved for (\d+)", page.inner_text("body"))[1])
-        click(page, "Progress", "Recent hit rate")
+        click(page, "Progress", "Wrong labels found")
         page.get_by_role("button", name="Export").first.click()
         with page.expect_download() as download:
             page.get_by_role("button", name="Corrected labels").click()

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.path import Path
 from PIL import Image
 from scipy.stats import fisher_exact
 
@@ -94,6 +95,12 @@ def test_the_map_keeps_like_images_together_and_a_lasso_finds_them(monkeypatch):
     points = study_map.lay_out((np.eye(10)[kinds] + rng.normal(0, 0.1, (3000, 10))).astype(np.float32))
     (left, top), (right, bottom) = points[kinds == 0].min(axis=0) - 0.01, points[kinds == 0].max(axis=0) + 0.01
     assert np.array_equal(study_map.within(points, [left, right, right, left], [top, top, bottom, bottom]), kinds == 0)
+
+
+def test_a_lasso_may_cross_itself():
+    rng = np.random.default_rng(0)
+    points, corners = rng.random((500, 2), np.float32), rng.random((12, 2))
+    assert np.array_equal(study_map.within(points, *corners.T.tolist()), Path(corners).contains_points(points))
 
 
 @pytest.mark.parametrize(

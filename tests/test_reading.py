@@ -1,6 +1,7 @@
 """The blind reading protocol."""
 
 import json
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,8 +10,10 @@ from sklearn.metrics import cohen_kappa_score
 
 from sepl_core import SeplError
 from sepl_core.reporting import packet, reading_results
-from sepl_core.review import protocol
+from sepl_core.review import protocol, reasons
 from sepl_core.review.protocol import Team
+from sepl_core.review.state import EXCLUDE
+from sepl_core.review.tally import tally
 from sepl_core.scoring.agreement import kappa
 from sepl_core.workspace import decisions, files
 from tests.conftest import acting, rows_in
@@ -60,6 +63,43 @@ def test_an_audit_finds_the_true_rate_and_only_the_adjudicator_changes_a_label(w
         and table["A and the label"].startswith("0.8")
         and "B and the model" in table
     )
+
+
+def test_a_dispute_is_told_as_it_is_and_the_model_stays_out_of_an_audit(worklist, study):
+    reading = protocol.assign(worklist, "audit", Team("L", ["A", "B"], "J", 2), None, 500)
+    doubted = np.flatnonzero(worklist.suggested != "").tolist()
+
+    def told(row):
+        return reasons.reason(worklist, worklist.review_state(), worklist.case(row), "Readers disagree")
+
+    assert doubted and not any(worklist.suggestion(worklist.review_state(), row) for row in doubted)
+    read_truly(worklist, "A")
+    read_truly(worklist, "B")
+    first, *others = rows_in(worklist, "Readers disagree")
+    assert told(first).startswith("The label is disputed: A said") and not worklist.suggestion(
+        worklist.review_state(), first
+    )
+    acting(worklist, "J").answer([first], study.table["drawn_as"][first], "a reason")
+    assert told(first).startswith("Already reviewed")
+    decided = worklist.review_state()
+    assert {word: len(keys) for word, keys in reading_results.outcome(decided, reading).items()} == {
+        "Label confirmed": 179 - len(others),
+        "Given a new label": 1,
+        "Waiting for the adjudicator": len(others),
+    }
+    assert tally(worklist, decided).errors == 1 and not tally(worklist, decided).recent
+
+
+def test_a_further_audit_adds_to_the_sample_unless_labels_were_reviewed_between(worklist):
+    def audited():
+        reading = protocol.assign(worklist, "audit", Team("L", ["A"], "J", 1), None, 20)
+        read_truly(worklist, "A")
+        return " ".join(reading_results.audit(worklist, worklist.review_state(), reading)[1:])
+
+    assert re.search("of the 180 labels.* sample of 20,.* more would halve", audited())
+    assert re.search("of the 180 labels.* sample of 40 .earlier audits included", audited())
+    acting(worklist).answer(rows_in(worklist)[:1], EXCLUDE)
+    assert re.search("of the 139 labels.* sample of 20,", audited())
 
 
 def test_a_packet_holds_no_names_and_merges_once(worklist, study):

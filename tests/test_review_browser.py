@@ -44,6 +44,12 @@ def press(page, key, text):
     sees(page, text)
 
 
+def enter_name(page, box, name):
+    page.get_by_role("combobox", name=box).fill(name)
+    page.keyboard.press("Enter")
+    settle(page)
+
+
 def actions(study):
     return decisions.read(study)["action"].tolist()
 
@@ -120,11 +126,10 @@ def test_a_blind_reading_in_the_app_and_on_a_packet(browser, url, study, worklis
     lead = new_page(browser, f"{url}/review?reviewer=Lead&review=Readings")
     sees(lead, "Which images?")
     lead.get_by_role("spinbutton").fill("2")
-    for box, name in (("Readers", "Inside"), ("Readers", "Outside"), ("Adjudicator", "Lead")):
-        lead.get_by_role("combobox", name=box).fill(name)
-        lead.keyboard.press("Enter")
-        settle(lead)
-        lead.get_by_role("heading", name="Review").click()
+    enter_name(lead, "Readers", "Inside")
+    enter_name(lead, "Readers", "Outside")
+    lead.keyboard.press("Escape")  # the list stays open for more readers
+    enter_name(lead, "Adjudicator", "Lead")
     click(lead, "2", "Blind reads of each")
     click(lead, "Assign", "The audit has no result yet")
 
@@ -156,6 +161,7 @@ def test_a_blind_reading_in_the_app_and_on_a_packet(browser, url, study, worklis
         outside.wait_for_function("() => performance.now() - shownAt > LOOK_MS")
         outside.keyboard.press("4")
         expect(outside.get_by_text(left)).to_be_visible()
+    expect(outside.get_by_text("For image 2 you said: Scaly patch.")).to_be_visible()
     with outside.expect_download() as download:
         outside.get_by_role("button", name="Save my answers").click()
     for text in ("That completes their part", "has already handed in"):
@@ -163,8 +169,8 @@ def test_a_blind_reading_in_the_app_and_on_a_packet(browser, url, study, worklis
         sees(lead, text)
     sees(lead, "Inside and Outside")
     visit(lead, "Home", "2 disputes to settle")
-    lead.get_by_role("button", name="Open").first.click()
-    sees(lead, "Your decision settles this")
+    click(lead, "Open", "Your decision settles this")
+    assert not re.search("model|Change to|Most similar|Where it looked", lead.get_by_test_id("stMain").inner_text())
     press(lead, "k", "kept as")
     assert protocol.waiting(study, "Lead") == [("Lead", 1, False)]
 

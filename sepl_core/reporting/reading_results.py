@@ -48,27 +48,47 @@ def pairwise(worklist: Worklist, readers: Mapping[str, np.ndarray], others: Mapp
 
 def audit(worklist: Worklist, decided: ReviewState, reading: Reading) -> Statement:
     """An image that is not settled counts as right for the lower limit, and as wrong for the upper."""
-    keys = [key for key in reading.labels if key in worklist.study.row_of]
+    drawn_from, labels = _whole_sample(decided, reading)
+    keys = [key for key in labels if key in worklist.study.row_of]
     groups = _groups(worklist)[[worklist.study.row_of[key] for key in keys]]
     being_read = decided.being_read
     settled = np.array([key in decided.labels and key not in being_read for key in keys], bool)
-    wrong = settled & [decided.labels.get(key) != reading.labels[key] for key in keys]
+    wrong = settled & [decided.labels.get(key) != labels[key] for key in keys]
     if not settled.any():
         return Statement(NEUTRAL, "The audit has no result yet.", "An image counts once its readers have handed in.")
     least = rate(wrong, groups)
     most = rate(wrong | ~settled, groups)
     limits = f"{wording.percent(least.low)} to {wording.percent(most.high)}"
-    headline = f"{limits} of the {reading.drawn_from:,} labels that nobody had reviewed are wrong."
-    detail = f"In a random sample of {len(keys):,}, blind reads and adjudication found {least.hits:,} wrong."
-    unseen = " An error that the readers share is not counted."
+    headline = f"{limits} of the {drawn_from:,} labels that nobody had reviewed are wrong."
+    earlier = " (earlier audits included)" * (len(labels) > len(reading.labels))
+    detail = [f"In a random sample of {len(keys):,}{earlier}, blind reads and adjudication found {least.hits:,} wrong."]
     if unsettled := int((~settled).sum()):
-        advice = f" Unread, unsure, excluded or in dispute: {unsettled:,}. Settling those narrows the range."
-        return Statement(CAUTION, headline, detail + advice + unseen)
-    more = cases_to_halve(least.value, len(keys))
-    advice = f" About {more:,} more would halve the range."
-    if len(keys) + more > reading.drawn_from:
-        advice = " The study has too few further labels to halve the range."
-    return Statement(NEUTRAL, headline, detail + advice + unseen)
+        detail.append(f"The upper limit also counts those unread, unsure, excluded or in dispute: {unsettled:,}.")
+    more = cases_to_halve(wrong[settled].mean(), len(keys))
+    if len(keys) + more > drawn_from:
+        detail.append("The study has too few further labels to halve the range.")
+    else:
+        detail.append(
+            f"An audit of about {more:,} more would halve the range{', once all are settled' * bool(unsettled)}."
+        )
+    detail.append("An error that the readers share is not counted.")
+    return Statement(CAUTION if unsettled else NEUTRAL, headline, " ".join(detail))
+
+
+def outcome(decided: ReviewState, reading: Reading) -> dict[str, list[str]]:
+    """The keys of the images whose reads are all in, by what became of their label."""
+    words = {
+        "kept": "Label confirmed",
+        "relabelled": "Given a new label",
+        "disputed": "Waiting for the adjudicator",
+        "unsure": "Unsure",
+        "excluded": "Excluded",
+        "open": "Not read",
+    }
+    being_read = decided.being_read
+    statuses = {key: decided.status(key, label) for key, label in reading.labels.items() if key not in being_read}
+    found = {word: [key for key in statuses if statuses[key] == status] for status, word in words.items()}
+    return {word: keys for word, keys in found.items() if keys}
 
 
 def cases_to_halve(share: float, count: int) -> int:
@@ -79,6 +99,19 @@ def cases_to_halve(share: float, count: int) -> int:
         return limits.high - limits.low
 
     return next(more for more in itertools.count(10, 10) if width(count + more) <= width(count) / 2)
+
+
+def _whole_sample(decided: ReviewState, reading: Reading) -> tuple[int, dict[str, str]]:
+    """An audit drawn from just what the one before left over continues its sample. A review between ends that."""
+    drawn_from = reading.drawn_from
+    labels = reading.labels
+    audits = [one for one in decided.readings.values() if one.drawn_from and one.created < reading.created]
+    for earlier in reversed(audits):
+        if earlier.drawn_from - len(earlier.labels) != drawn_from:
+            break
+        drawn_from = earlier.drawn_from
+        labels = earlier.labels | labels
+    return drawn_from, labels
 
 
 def _as_column(worklist: Worklist, answers: Mapping[str, str]) -> np.ndarray:

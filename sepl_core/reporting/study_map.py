@@ -14,7 +14,7 @@ FALLOFF = 20
 """An anchor counts exp(FALLOFF · cosine), so that an image goes with its nearest, and not between two clusters."""
 SCATTER = 0.006
 """Of the map's width. Keeps images with the same anchors from hiding each other."""
-CHUNK = 4096
+CHUNK = 512
 BROAD = 40
 """The embedding's directions of most variance, which come last. The rest only tell one case from another."""
 
@@ -47,13 +47,25 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
 
 
 def within(points: np.ndarray, xs: list[float], ys: list[float]) -> np.ndarray:
-    """Which points a lasso holds."""
-    from matplotlib.path import Path
+    """Which points a lasso holds: those from which a ray crosses it an odd number of times.
 
-    return Path(np.c_[xs, ys]).contains_points(points)
+    Counted here since Matplotlib's takes most of a second to import.
+    """
+    across, up = points.T.copy()
+    inside = np.zeros(len(points), bool)
+    for x, y, next_x, next_y in zip(xs, ys, np.roll(xs, -1), np.roll(ys, -1), strict=True):
+        level = np.flatnonzero((up < np.float32(y)) != (up < np.float32(next_y)))
+        inside[level] ^= across[level] < x + (up[level] - y) * (next_x - x) / (next_y - y)
+    return inside
 
 
 def _among(cosines: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    nearest = np.argpartition(-cosines, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    weights = np.exp(FALLOFF * np.take_along_axis(cosines, nearest, axis=1))
-    return np.einsum("nk,nkd->nd", weights / weights.sum(axis=1, keepdims=True), spread[nearest])
+    """The weighted mean of the nearest anchors. Striking them off one by one is far quicker than a partial sort."""
+    rows = np.arange(len(cosines))
+    weights = np.empty((NEIGHBOURS, len(cosines)))
+    nearest = np.empty(weights.shape, int)
+    for rank in range(NEIGHBOURS):
+        nearest[rank] = cosines.argmax(axis=1)
+        weights[rank] = np.exp(FALLOFF * cosines[rows, nearest[rank]])
+        cosines[rows, nearest[rank]] = -np.inf
+    return np.einsum("kn,knd->nd", weights / weights.sum(axis=0), spread[nearest])

@@ -48,8 +48,8 @@ def find(run: Run, study: Study, result: Result, revised: bool = False) -> Searc
         inside = candidates[title]
         usual = np.bincount(labels, wrong)[labels[inside]] / np.bincount(labels)[labels[inside]]
         sentence = (
-            f"{title}: wrong for {wrong[inside].sum():,} of {wording.counted(int(inside.sum()), 'image')}, "
-            f"where those diagnoses would give about {usual.sum():,.0f}."
+            f"{title}: wrong for {wrong[inside].sum():,} of {wording.counted(int(inside.sum()), 'image')}. "
+            f"About {usual.sum():,.0f} would be usual for those diagnoses."
         )
         mistakes_first = rows[inside][np.argsort(~wrong[inside], kind="stable")]
         leads.append(Lead(sentence, f"{title}, mistakes first", run.scores.keys[mistakes_first]))

@@ -17,7 +17,8 @@ AMBIGUOUS = "Ambiguous"
 DISAGREE = "Readers disagree"
 FINDINGS = "Duplicates and other findings"
 EVERYTHING = "Everything"
-QUEUES = (LIKELY_WRONG, HARD, AMBIGUOUS, "Unsure", DISAGREE, FINDINGS, EVERYTHING, "Kept", "Relabelled", "Excluded")
+DECIDED = ("Kept", "Relabelled", "Excluded")
+QUEUES = (LIKELY_WRONG, HARD, AMBIGUOUS, "Unsure", DISAGREE, FINDINGS, EVERYTHING, *DECIDED)
 TO_LABEL = "To label"
 """The images that New clinic chose."""
 SELECTION = "Selection"

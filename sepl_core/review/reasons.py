@@ -28,10 +28,12 @@ def reason(worklist: Worklist, decided: ReviewState, case: Finding, queue: str) 
     key = worklist.keys[row]
     if case.kind in FINDINGS:
         return FINDINGS[case.kind]
-    if key in decided.disputed or queue == queues.DISAGREE:
-        return f"Readers disagree: {'; '.join(_answers(worklist, decided, row))}."
+    if key in decided.disputed or (queue == queues.DISAGREE and key not in {*decided.labels, *decided.excluded}):
+        return _dispute(worklist, decided, row)
     if key in decided.labels or key in decided.excluded or key in decided.unsure:
         return f"Already reviewed: {'; '.join(_answers(worklist, decided, row))}."
+    if decided.awaits_audit(key):
+        return "This image was drawn at random for an audit."
     if queue == queues.AMBIGUOUS:
         return _ambiguity(worklist, row)
     return _doubt(worklist, row)
@@ -78,6 +80,17 @@ def standing(worklist: Worklist, decided: ReviewState, row: int) -> str:
     if status == "relabelled":
         return f"{name} (was {worklist.name(before)})" if before else name
     return name if status == "open" else f"{name} ({status})"
+
+
+def _dispute(worklist: Worklist, decided: ReviewState, row: int) -> str:
+    key = worklist.keys[row]
+    given = {
+        *worklist.readers.iloc[row],
+        *decided.answers.get(key, {}).values(),
+        *decided.rulings.get(key, {}).values(),
+    }
+    opening = "Readers disagree" if len(given - {"", UNSURE}) > 1 else "The label is disputed"
+    return f"{opening}: {'; '.join(_answers(worklist, decided, row))}."
 
 
 def _doubt(worklist: Worklist, row: int) -> str:

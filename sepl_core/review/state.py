@@ -58,6 +58,11 @@ class ReviewState:
             for key in assignment.keys
         }
 
+    def awaits_audit(self, key: str) -> bool:
+        """An audit must not lean on the model, so its view of such an image is shown to nobody."""
+        is_drawn = any(reading.drawn_from and key in reading.labels for reading in self.readings.values())
+        return is_drawn and key not in self.labels and key not in self.excluded
+
     def may_adjudicate(self, key: str, reviewer: str) -> bool:
         """A reading names its adjudicator. Otherwise it is anyone who is not a party."""
         if named := self.contested.get(key):

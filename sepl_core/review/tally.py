@@ -16,7 +16,7 @@ class Tally(NamedTuple):
     reviewed: int
     errors: int
     recent: list[bool]
-    """Whether each of the last few images reviewed had a wrong label."""
+    """Whether each of the last few labels was wrong. Blind readings are left out, since their disputes end last."""
     limits: tuple[float, float] | None
     """Of the wrong labels that remain, where the run has an interval that still stands."""
 
@@ -30,7 +30,9 @@ def tally(worklist: Worklist, decided: ReviewState) -> Tally:
     expected = np.nansum(worklist.p_wrong[rows])
     unseen = np.nansum(np.delete(worklist.p_wrong, rows + gone))
     remaining = float(unseen * (sum(wrong) + TRUST) / (expected + TRUST))
-    return Tally(len(keys), sum(wrong), wrong[-RECENT:], _limits(worklist, keys, wrong, remaining))
+    read_blind = {key for reading in decided.readings.values() for key in reading.labels}
+    recent = [is_wrong for key, is_wrong in zip(keys, wrong, strict=True) if key not in read_blind][-RECENT:]
+    return Tally(len(keys), sum(wrong), recent, _limits(worklist, keys, wrong, remaining))
 
 
 def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: float) -> tuple[float, float] | None:

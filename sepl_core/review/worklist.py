@@ -85,6 +85,12 @@ class Worklist:
                 labels[self.study.row_of[key]] = label
         return labels
 
+    def suggestion(self, decided: ReviewState, row: int) -> str:
+        """The model has no say in a dispute between readers, or in an audit."""
+        key = self.keys[row]
+        is_moot = self.suggested[row] == self.label_now(decided, row)
+        return "" if is_moot or key in decided.disputed or decided.awaits_audit(key) else self.suggested[row]
+
     def among(self, keys: Iterable[str]) -> np.ndarray:
         flags = np.zeros(len(self.keys), bool)
         flags[[self.study.row_of[key] for key in keys if key in self.study.row_of]] = True

@@ -1,6 +1,6 @@
 """From a count on any screen to its images, and from an image to its case in Review."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,8 @@ from sepl_core.ui import pictures, selection
 from sepl_core.ui.text import onward, page, plain
 
 PAGE = 12
+TILE_LETTERS = 17
+"""What fits on one line under a tile."""
 
 
 class Picked(NamedTuple):
@@ -33,7 +35,7 @@ def show_opened() -> None:
         st.dialog(plain(opened.title), width="large")(_contents)(opened)
 
 
-def offer(label: str, sets: Mapping[str, np.ndarray], title: str = "{}") -> None:
+def offer(label: str, sets: Mapping[str, Collection[str]], title: str = "{}", key: str = "") -> None:
     """A way into each set of keys that holds any. `title` says what a set is, given its name."""
     if not (sets := {name: keys for name, keys in sets.items() if len(keys)}):
         return
@@ -42,7 +44,7 @@ def offer(label: str, sets: Mapping[str, np.ndarray], title: str = "{}") -> None
     def open_set(text: str) -> None:
         open_images(title.replace("{}", texts[text]), sets[texts[text]])
 
-    key = f"offer {label} {title}"
+    key = f"offer {label} {title} {key}"
     st.menu_button(
         label, list(texts), key=key, icon=":material/photo_library:", on_click=lambda: open_set(st.session_state[key])
     )
@@ -65,8 +67,8 @@ def tiles(picked: Picked, size: int) -> None:
         st.space("stretch")
         if onward("Open all in Review", primary=False, disabled=not len(rows), key=f"all {size}"):
             to_review(picked)
-    for row, cell in pictures.grid(shown.tolist(), 6):
-        with cell.container(gap="xxsmall"):
+    for row, cell in pictures.tiles(shown.tolist()):
+        with cell:
             pictures.thumbnail(worklist.study, row)
             if tile_name(worklist, row, f"open {row} {size}"):
                 to_review(picked, row)
@@ -75,7 +77,7 @@ def tiles(picked: Picked, size: int) -> None:
 
 def tile_name(worklist: Worklist, row: int, key: str, **options: Any) -> bool:
     name = worklist.names[row]
-    short = name if len(name) <= 22 else f"…{name[-21:]}"
+    short = name if len(name) <= TILE_LETTERS else f"…{name[1 - TILE_LETTERS :]}"
     return st.button(plain(short), key, type="tertiary", icon=":material/open_in_full:", **options)
 
 

@@ -16,6 +16,8 @@ from sepl_core.workspace.studies import Study
 T = TypeVar("T")
 LARGE = 720
 SMALL = 220
+TILE = 150
+"""Six fit across a laptop."""
 
 
 def large(data: bytes) -> Image.Image:
@@ -41,6 +43,13 @@ def thumbnail(study: Study, row: int, caption: str | None = None) -> None:
 def grid(items: Sequence[T], across: int) -> Iterator[tuple[T, DeltaGenerator]]:
     for start in range(0, len(items), across):
         yield from zip(items[start : start + across], st.columns(across), strict=False)
+
+
+def tiles(items: Sequence[T]) -> Iterator[tuple[T, DeltaGenerator]]:
+    """Unlike columns, these keep their size on a tablet, and wrap."""
+    row = st.container(horizontal=True)
+    for item in items:
+        yield item, row.container(width=TILE, gap="xxsmall")
 
 
 def paged(count: int, size: int, key: str) -> slice:

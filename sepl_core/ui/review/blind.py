@@ -54,7 +54,7 @@ def _case(worklist: Worklist, task: Task, row: int) -> None:
             st.write(plain(f"You said: {names[task.answers[key]]}."))
         answers.classes(task.reading.choices, partial(read, press=actions.press()), disabled=not visible)
         actions.button("Unsure", partial(read, UNSURE, actions.press()), "U")
-        st.caption("The study's labels stay hidden from you, on every screen, until you hand in.")
+        st.caption("The screens that show this study's labels stay closed to you until you hand in.")
 
 
 def _hand_in(task: Task) -> None:

@@ -22,9 +22,10 @@ IN_A_STRIP = 3
 def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) -> None:
     worklist = reviewer.worklist
     row = case.row
+    hides_model = reviewer.blind or decided.awaits_audit(worklist.keys[row])
     left, right = st.columns([5, 6], gap="medium")
     with left:
-        visible = viewer(worklist, row, "" if reviewer.blind else worklist.suggested[row] or worklist.favourite[row])
+        visible = viewer(worklist, row, "" if hides_model else worklist.suggested[row] or worklist.favourite[row])
     with right:
         with st.container(gap=None):
             prefix = "Label: " * bool(worklist.label_now(decided, row))
@@ -39,11 +40,11 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) ->
             st.caption(plain(line))
         if not answers.ask_reason(reviewer):
             _buttons(reviewer, row, decided, visible)
-        if not reviewer.blind and worklist.run and worklist.in_run[row] >= 0:
+        if not hides_model and worklist.run and worklist.in_run[row] >= 0:
             with st.expander("The model's figures"):
                 lines = reasons.details(worklist, row, cannot_count(worklist.run.record))
                 st.markdown("  \n".join(map(plain, lines)))
-    _strips(worklist, row, decided, reviewer.blind)
+    _strips(worklist, row, decided, hides_model)
 
 
 def _adjudication(reviewer: Reviewer, row: int, decided: ReviewState) -> None:
@@ -70,7 +71,7 @@ def _buttons(reviewer: Reviewer, row: int, decided: ReviewState, visible: bool) 
         with st.container(horizontal=True):
             look: dict[str, Any] = {"type": "primary", "width": "stretch", "disabled": not visible}
             actions.button("Keep the label", partial(give, now), "K", **look)
-            if (suggested := worklist.suggested[row]) and suggested != now:
+            if suggested := worklist.suggestion(decided, row):
                 actions.button(f"Change to {plain(worklist.name(suggested))}", partial(give, suggested), "A", **look)
     answers.classes(worklist.choices(), give, disabled=not visible)
     with st.container(horizontal=True, gap="xsmall"):
@@ -79,13 +80,12 @@ def _buttons(reviewer: Reviewer, row: int, decided: ReviewState, visible: bool) 
         answers.comment(reviewer, row)
 
 
-def _strips(worklist: Worklist, row: int, decided: ReviewState, blind: bool) -> None:
+def _strips(worklist: Worklist, row: int, decided: ReviewState, hides_model: bool) -> None:
     lesion = worklist.lesion(row)
     more = f" ({IN_A_STRIP} of {len(lesion)})" * (len(lesion) > IN_A_STRIP)
     strips = [(f"The same {worklist.study.group_word}{more}", lesion[:IN_A_STRIP], True)]
-    for label in (
-        [] if blind else dict.fromkeys([worklist.labels[row], worklist.suggested[row] or worklist.favourite[row]])
-    ):
+    rivals = dict.fromkeys([worklist.labels[row], worklist.suggested[row] or worklist.favourite[row]])
+    for label in [] if hides_model else rivals:
         strips.append((f"Most similar: {worklist.name(label)}", worklist.nearest(row, label, IN_A_STRIP), False))
     for (title, rows, captioned), strip in pictures.grid([strip for strip in strips if strip[1]], 3):
         with strip:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from sepl_core import wording
 from sepl_core.review import reasons
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
@@ -31,18 +30,15 @@ def show(reviewer: Reviewer, queue: np.ndarray, decided: ReviewState) -> None:
         select("Select all on this page", partial(ticked.update, shown.tolist()))
         if ticked:
             select("Select none", ticked.clear)
-    for (case, row), cell in pictures.grid(list(shown.items()), 6):
-        with cell.container(gap="xxsmall"):
+    for (case, row), cell in pictures.tiles(list(shown.items())):
+        with cell:
             pictures.thumbnail(worklist.study, row)
             explore.tile_name(worklist, row, f"open {case}", on_click=_open, args=(case,))
             key = f"tick {row} {reviewer.press}"
             label = plain(reasons.standing(worklist, decided, row))
             st.checkbox(label, row in ticked, key, on_change=_tick, args=(row, key))
-            if not reviewer.blind and (suggested := worklist.suggested[row]) not in (
-                "",
-                worklist.label_now(decided, row),
-            ):
-                st.caption(plain(f"{worklist.name(suggested)}? {wording.chance(worklist.p_wrong[row])} wrong"))
+            if not reviewer.blind and (suggested := worklist.suggestion(decided, row)):
+                st.caption(plain(f"Suggested: {worklist.name(suggested)}"))
 
 
 def _bulk(reviewer: Reviewer, rows: list[int], decided: ReviewState) -> None:
@@ -61,7 +57,7 @@ def _bulk(reviewer: Reviewer, rows: list[int], decided: ReviewState) -> None:
         st.markdown(f"**{len(rows):,} selected**", width="content")
         if not reviewer.blind:
             bulk("Keep", [worklist.label_now(decided, row) for row in rows])
-            bulk("Take the suggestions", worklist.suggested[rows].tolist())
+            bulk("Take the suggestions", [worklist.suggestion(decided, row) for row in rows])
         bulk("Unsure", [UNSURE] * len(rows))
         bulk("Exclude", [EXCLUDE] * len(rows))
         label = st.selectbox(

@@ -30,7 +30,7 @@ def show(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.Pi
     with st.expander("Start a blind reading", expanded=not decided.readings, key=f"start {len(decided.readings)}"):
         _form(worklist, decided, lead, picked)
     if decided.readings:
-        _returns(worklist)
+        _returns(worklist, are_due=bool(tasks))
     for reading in reversed(decided.readings.values()):
         with st.container(border=True):
             _reading(worklist, decided, reading, [task for task in tasks if task.reading is reading], lead)
@@ -38,8 +38,8 @@ def show(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.Pi
 
 def _form(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.Picked | None) -> None:
     st.write(
-        "Readers see only the picture, with age, sex and site. Where they differ from the label, "
-        "an adjudicator decides."
+        "Readers see no label, and nothing from the model or a colleague. "
+        "Where they differ from the label, an adjudicator decides."
     )
     names = (queues.LIKELY_WRONG, queues.HARD, queues.AMBIGUOUS, "Unsure", queues.DISAGREE, queues.EVERYTHING)
     sets = {name: queues.cases_in(worklist, decided, name) for name in names}
@@ -62,6 +62,8 @@ def _form(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.P
         placeholder="Type a name and press Enter",
     )
     reads = st.segmented_control("Blind reads of each image", [1, 2], default=1, required=True, key=f"{key} reads")
+    if person(lead) in map(person, readers):
+        st.info("You are a reader, so this screen will be hidden from you too, until you hand in.")
     if st.button("Assign", type="primary", key=f"{key} assign"):
         with guarded():
             team = Team(lead, readers, adjudicator or "", reads or 1)
@@ -69,7 +71,7 @@ def _form(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.P
             st.rerun()
 
 
-def _returns(worklist: Worklist) -> None:
+def _returns(worklist: Worklist, are_due: bool) -> None:
     key = f"returns {st.session_state.get('merges', 0)}"
 
     def merged(upload: Any) -> str:
@@ -82,7 +84,15 @@ def _returns(worklist: Worklist) -> None:
         st.session_state.merge_results = [merged(upload) for upload in st.session_state[key]]
         st.session_state.merges = st.session_state.get("merges", 0) + 1
 
-    st.file_uploader("Answers that came back from a packet", accept_multiple_files=True, key=key, on_change=merge)
+    with st.expander("Answers that came back from a packet", expanded=are_due):
+        st.file_uploader(
+            "Files of answers",
+            accept_multiple_files=True,
+            key=key,
+            on_change=merge,
+            max_upload_size=1,
+            label_visibility="collapsed",
+        )
     for said in st.session_state.pop("merge_results", []):
         st.info(plain(said))
 
@@ -93,6 +103,10 @@ def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: 
     st.caption(plain(f"Assigned by {reading.lead} on {reading.created[:10]}. Adjudicator: {reading.adjudicator}."))
     if reading.drawn_from:
         boxed([reading_results.audit(worklist, decided, reading)], [])
+    if outcome := reading_results.outcome(decided, reading):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(" · ".join(f"{word}: **{len(keys):,}**" for word, keys in outcome.items()), width="stretch")
+            explore.offer("Show the images", outcome, key=reading.id)
     for assignment in reading.assignments:
         task = next((task for task in tasks if task.assignment is assignment), None)
         read = len(decided.reads[reading.id][person(assignment.reader)])
@@ -115,10 +129,10 @@ def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: 
             "" if reading.drawn_from else " These images are not a random sample, so the figures hold for them alone."
         )
         st.caption(f"Kappa is 1 for full agreement and 0 for chance. Ranges are 95% intervals.{chosen}")
-    disputed = [key for key in reading.labels if key in decided.disputed]
+    disputed = [key for key in reading.labels if key in decided.disputed and key in study.row_of]
     with st.container(horizontal=True):
         if disputed and st.button(f"Open the {wording.counted(len(disputed), 'dispute')}", f"disputes {reading.id}"):
-            explore.to_review(explore.Picked("Disputes", disputed, study.id))
+            explore.to_review(explore.Picked("Disputes", disputed, study.id), study.row_of[disputed[0]])
         if tasks or disputed:
             with st.popover("Name another adjudicator"), st.form(f"adjudicator {reading.id}", border=False):
                 name = st.text_input("Name", max_chars=files.LONGEST_NAME)

@@ -141,7 +141,7 @@ def _nothing_left(worklist: Worklist, decided: ReviewState, queue: str) -> None:
         )
     elif run and queue == queues.LIKELY_WRONG:
         st.info(
-            plain(f"No label that is open for review is likelier wrong than right. {verdict.wrong_labels(run.record)}")
+            plain(f"The model disputes none of the labels that are open for review. {verdict.wrong_labels(run.record)}")
         )
         onward("Go on with the most doubtful", on_click=st.session_state.update, kwargs={"queue": queues.EVERYTHING})
     else:

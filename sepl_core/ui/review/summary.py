@@ -6,12 +6,13 @@ import streamlit as st
 
 from sepl_core import wording
 from sepl_core.reporting import reading_results
-from sepl_core.review import export
+from sepl_core.review import export, queues
 from sepl_core.review.state import UNSURE, ReviewState
 from sepl_core.review.tally import RECENT, Tally, tally
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring.agreement import alpha
-from sepl_core.ui import job_cards
+from sepl_core.ui import explore, job_cards
+from sepl_core.ui.results.summary import TILE_WIDTH
 from sepl_core.ui.text import go, table
 from sepl_core.workspace import runs
 from sepl_core.workspace.records import TRAINED
@@ -43,21 +44,40 @@ def show(worklist: Worklist, decided: ReviewState) -> None:
     tiles = {
         "Reviewed": f"{count.reviewed:,}",
         "Wrong labels found": f"{count.errors:,}",
-        "Recent hit rate": f"{sum(count.recent)} of {len(count.recent)}" if count.recent else "–",
-        "Probably left": _left(count),
+        "Wrong among the latest": f"{sum(count.recent)} of {len(count.recent)}" if count.recent else "–",
+        "Probably still wrong": _left(count),
     }
-    for (title, value), cell in zip(tiles.items(), st.columns(4), strict=True):
-        cell.metric(title, value, border=True)
+    row = st.container(horizontal=True)  # unlike columns, this wraps on a tablet
+    for title, value in tiles.items():
+        row.metric(title, value, border=True, width=TILE_WIDTH)
     if len(count.recent) == RECENT:
         advice = "It is worth going on."
         if sum(count.recent) <= WORTHWHILE * RECENT:
             advice = "If you took the most doubtful first, this is a good place to stop."
         st.info(f"{sum(count.recent)} of the last {RECENT} labels were wrong. {advice}")
+    sets = {name: worklist.keys[queues.cases_in(worklist, decided, name)] for name in queues.DECIDED}
+    explore.offer("Show the images", sets)
     _agreement(worklist, decided)
-    if len(log := export.log_table(worklist.study)):
-        st.subheader("The log", anchor=False)
-        latest = log[::-1][:LOG_SHOWN].drop(columns=["batch", "undoes"])
-        st.dataframe(latest.rename(columns=lambda name: name.replace("_", " ").capitalize()), hide_index=True)
+    _log(worklist)
+
+
+def _log(worklist: Worklist) -> None:
+    if not len(log := export.log_table(worklist.study)):
+        return
+    st.subheader("The log", anchor=False)
+    if len(log) > LOG_SHOWN:
+        st.caption(f"The latest {LOG_SHOWN} of {len(log):,} entries. Export has them all.")
+    latest = log[::-1][:LOG_SHOWN]
+    columns = {
+        "When (UTC)": latest["time"].str[:16].str.replace("T", " "),
+        "Who": latest["reviewer"],
+        "Image": latest["image_id"],
+        "Action": latest["action"] + latest["mode"].map(lambda mode: mode and f" ({mode})"),
+        "From": latest["from_label"].map(worklist.name),
+        "To": latest["to_label"].map(worklist.name),
+        "Comment": latest["comment"],
+    }
+    st.dataframe(columns, hide_index=True)
 
 
 def _left(count: Tally) -> str:
@@ -69,15 +89,16 @@ def _left(count: Tally) -> str:
 
 
 def _agreement(worklist: Worklist, decided: ReviewState) -> None:
-    hint = "Alpha and kappa are 1 for full agreement and 0 for chance. Above 0.8 is good."
-    st.subheader("Agreement", anchor=False, help=hint)
+    st.subheader("Agreement", anchor=False)
     definite = ([answer for answer in said.values() if answer != UNSURE] for said in decided.answers.values())
     found = {"Reviewers": alpha(definite), "The table's readers": alpha(worklist.readers.to_numpy().tolist())}
     for who, (figure, items) in found.items():
         if items:
             told = "full agreement" if figure is None else f"alpha {figure:.2f}"
             st.write(f"{who}: **{told}** on {wording.counted(items, 'image')} read more than once.")
-    if not any(items for _, items in found.values()):
+    if any(items for _, items in found.values()):
+        st.caption("Alpha and kappa are 1 for full agreement and 0 for chance. Above 0.8 is good.")
+    else:
         st.write("No image has been read twice yet. Assign blind reads under “Readings”.")
     if readers := {str(name): column.to_numpy(object) for name, column in worklist.readers.items()}:
         table(reading_results.pairwise(worklist, readers, {}))
