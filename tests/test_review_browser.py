@@ -14,6 +14,8 @@ from tests.conftest import acting, rows_in
 from tests.test_browser import choose, click, sees, shown_image, upload, visit
 
 PICTURE = "The image under review"
+PRESS_K_AT_TIME_ZERO = """() => document.body.dispatchEvent(
+  Object.defineProperty(new KeyboardEvent("keydown", { key: "k", bubbles: true }), "timeStamp", { value: 0 }))"""
 LEAST_CONTRAST = """() => {
   const pen = document.createElement("canvas").getContext("2d", { willReadFrequently: true });
   const shade = () => [...pen.getImageData(0, 0, 1, 1).data].slice(0, 3).map((v) => v / 255)
@@ -81,6 +83,9 @@ def test_no_key_decides_what_the_reader_did_not_mean(browser, url, study, workli
         page.keyboard.down("k")
         settle(page)
     page.keyboard.up("k")
+    for _ in range(3):  # held down over a remote desktop
+        page.evaluate(PRESS_K_AT_TIME_ZERO)
+        settle(page)
     press(page, "z", f"Undid keeping {worklist.labels[worklist.names == first][0]} for {first}")
     sees(page, "A wrote: kax 12")
     assert actions(study) == ["comment", "keep", "undo"]
@@ -88,6 +93,8 @@ def test_no_key_decides_what_the_reader_did_not_mean(browser, url, study, workli
     serious = worklist.names[worklist.labels == SERIOUS[0]][0]
     page.get_by_placeholder("Find by name").fill(serious.upper())
     press(page, "Enter", f"Label: {SERIOUS[0]}")
+    press(page, "1", "is serious, and Even mole is not")
+    press(page, "Escape", "Keep the label")
     press(page, "1", "is serious, and Even mole is not")
     page.keyboard.type("kax, a plain mole\n")
     sees(page, f"{serious}: relabelled as Even mole")

@@ -17,7 +17,8 @@ T = TypeVar("T")
 LARGE = 720
 SMALL = 220
 TILE = 150
-"""Six fit across a laptop."""
+TILE_ROW = 6 * TILE + 5 * 15
+"""Six tiles and their gaps, which fit across a laptop."""
 
 
 def large(data: bytes) -> Image.Image:
@@ -47,7 +48,7 @@ def grid(items: Sequence[T], across: int) -> Iterator[tuple[T, DeltaGenerator]]:
 
 def tiles(items: Sequence[T]) -> Iterator[tuple[T, DeltaGenerator]]:
     """Unlike columns, these keep their size on a tablet, and wrap."""
-    row = st.container(horizontal=True)
+    row = st.container(horizontal=True, width=TILE_ROW)
     for item in items:
         yield item, row.container(width=TILE, gap="xxsmall")
 

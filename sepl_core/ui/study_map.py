@@ -26,7 +26,7 @@ def show(study: Study) -> None:
     colourings = ["Class", *[study.domain_word.capitalize()] * bool(study.domains), "Doubt", "Error"]
     with st.container(horizontal=True, vertical_alignment="center"):
         by = st.segmented_control("Colour by", colourings, default="Class", required=True, label_visibility="collapsed")
-        st.caption("Like images lie together. Draw round some with the mouse to see them.")
+        st.caption("Similar images lie together. Draw round some to see them.")
     with st.spinner("Laying out the map"):
         rows = np.flatnonzero(worklist.in_run >= 0)
         points = _places(run)[worklist.in_run[rows]]
@@ -40,13 +40,15 @@ def show(study: Study) -> None:
         series[str(name)] = points[own[: max(len(own) * MOST_DRAWN // len(rows), FEWEST_OF_A_COLOUR)]]
 
     def lassoed(xs: list[float], ys: list[float]) -> None:
-        explore.open_images("From the map", worklist.keys[rows[study_map.within(points, xs, ys)]])
+        # In random order, since tables are often sorted by class and the first page should be a fair sample.
+        caught = shuffled[study_map.within(points, xs, ys)[shuffled]]
+        explore.open_images("From the map", worklist.keys[rows[caught]])
 
     charts.scatter(series, "map", lassoed)
     if (drawn := sum(map(len, series.values()))) < len(worklist.keys):
         st.caption(
             f"{drawn:,} of the {len(rows):,} images that the run knows are drawn, with more of the rare colours. "
-            "The lasso takes in those that are not."
+            "The lasso takes in the others too."
         )
 
 

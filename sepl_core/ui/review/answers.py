@@ -69,7 +69,7 @@ def ask_reason(reviewer: Reviewer) -> bool:
         st.text_input(label, key=key, max_chars=LONGEST_COMMENT, autocomplete="off")
         with st.container(horizontal=True):
             st.form_submit_button("Change the label", type="primary", on_click=save)
-            st.form_submit_button("Cancel", on_click=cancel)
+            st.form_submit_button("Cancel", key=f"cancel reason {reviewer.press}", on_click=cancel)
     return True
 
 

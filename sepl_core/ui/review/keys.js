@@ -2,6 +2,7 @@
 (() => {
   const LOOK_MS = 300; // nobody has seen a case in less
   const ANSWER_MS = 3000; // how long to wait for the server before a second key may try
+  const BURST_MS = 450; // over a remote desktop, a held key arrives as many separate presses
   const NAMES = { ArrowLeft: "Left", ArrowRight: "Right" };
   const TYPING = "textarea, input:not([type=checkbox], [type=radio], [type=range], [role=combobox])";
   const OPEN = "[role=dialog], [role=listbox], [role=menu], [data-testid=stPopoverBody]";
@@ -11,6 +12,7 @@
   window.seplCase = { press: "PRESS", liveFrom: performance.now() + LOOK_MS };
   setTimeout(() => field("reason")?.focus(), 50);
   if (installed) return;
+  let last = { name: "", at: 0 };
 
   window.addEventListener(
     "keydown",
@@ -18,6 +20,8 @@
       const name = NAMES[event.key] ?? (event.key?.length === 1 && event.key !== " " ? event.key.toUpperCase() : "");
       const reviewing = document.querySelector('[class*="st-key-shortcut-"]');
       if (!reviewing || event.ctrlKey || event.metaKey || event.altKey) return;
+      const cancel = document.querySelector('[class*="st-key-cancel-reason"] button');
+      if (event.key === "Escape" && cancel) return cancel.click();
       if (event.target.matches(TYPING)) {
         const leaves = event.target !== field("reason") && !event.target.closest(OPEN);
         if (leaves && ["Enter", "Escape"].includes(event.key)) setTimeout(() => event.target.blur());
@@ -35,7 +39,9 @@
       const pictures = [...document.querySelectorAll('img[alt="The image under review"]')];
       const seen = pictures.every((picture) => picture.complete) && performance.now() > seplCase.liveFrom;
       const button = document.querySelector(`.st-key-shortcut-${CSS.escape(name)}-${seplCase.press} button:enabled`);
-      if (event.repeat || !seen || !button) return;
+      const inBurst = name === last.name && !(event.key in NAMES) && event.timeStamp - last.at < BURST_MS;
+      last = { name, at: event.timeStamp };
+      if (event.repeat || inBurst || !seen || !button) return;
       seplCase.liveFrom = performance.now() + ANSWER_MS;
       document.activeElement.blur();
       button.click();

@@ -99,7 +99,9 @@ def _returns(worklist: Worklist, are_due: bool) -> None:
 
 def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: list[Task], lead: str) -> None:
     study = worklist.study
-    st.subheader(plain(f"{reading.title}: {wording.counted(len(reading.labels), 'image')}"), anchor=False)
+    images = wording.counted(len(reading.labels), "image")
+    title = f"{reading.title}: {images}" if reading.drawn_from else f"A reading of {images} from “{reading.title}”"
+    st.subheader(plain(title), anchor=False)
     st.caption(plain(f"Assigned by {reading.lead} on {reading.created[:10]}. Adjudicator: {reading.adjudicator}."))
     if reading.drawn_from:
         boxed([reading_results.audit(worklist, decided, reading)], [])
