@@ -1,3 +1,4 @@
+import hashlib
 import io
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from pydicom.encaps import encapsulate
 
 from sepl_core import SeplError, import_study
 from sepl_core.data import colour, dicom, limits, memory, sources
-from sepl_core.data.decode import decode, encode
+from sepl_core.data.decode import VERSION, decode, encode, network_input
 from sepl_core.diagnose import inputs
 from sepl_core.errors import plain_message
 from tests.conftest import picture
@@ -345,3 +346,20 @@ def test_no_gpl_decoder_is_needed(tmp_path):
     )
     paths = [*tmp_path.glob("*.dcm"), *HEIC.glob("*.heic")]
     assert int(subprocess.check_output([sys.executable, "-c", script, *paths], cwd=HEIC.parents[1])) == len(paths)
+
+
+def test_pixels_change_only_with_the_decoders_version():
+    """If this fails, raise decode.VERSION, so that cached features are computed again, and record the new pair."""
+    pattern = (np.arange(64 * 64 * 3).reshape(64, 64, 3) ** 2 // 97 % 256).astype(np.uint8)
+    image = Image.fromarray(pattern)
+    deep = pattern * np.uint16(20)
+    plane = pattern[..., 0] * np.uint16(16)
+    files = [encode(image, form) for form in ("JPEG", "PNG", "TIFF", "BMP", "GIF", "JPEG2000", "PPM")]
+    files += [encode(image, "PNG", icc_profile=P3), encode(image.convert("CMYK"), "TIFF")]
+    files += [imagecodecs.png_encode(np.dstack([pattern, pattern[..., 0]])), *(write(deep) for write in DEEP.values())]
+    files += [tiff_file(plane, photometric="miniswhite"), tiff_file(plane.astype(np.float32))]
+    files += [dicom_file(plane, syntax=syntax) for syntax in ENCODERS]
+    files += [dicom_file(plane, "MONOCHROME1", WindowCenter=2000, WindowWidth=1024, PixelPaddingValue=0)]
+    files += [dicom_file(pattern, "RGB", 8), *(path.read_bytes() for path in sorted(HEIC.glob("*.heic")))]
+    pixels = [decode(data).tobytes() + network_input(data, 16).tobytes() for data in files]
+    assert (VERSION, hashlib.sha256(b"".join(pixels)).hexdigest()[:12]) == (2, "1efd107d53b3")

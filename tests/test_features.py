@@ -10,6 +10,7 @@ import torchvision
 from safetensors.torch import save_file
 
 from sepl_core import SeplError
+from sepl_core.data import decode
 from sepl_core.data.decode import square
 from sepl_core.features import network, runtime, weights
 from sepl_core.features.cache import CHUNK, Cache, fill
@@ -133,3 +134,15 @@ def test_bad_checkpoints_are_refused(tmp_path):
     torch.save(torch.nn.Linear(1, 1), tmp_path / "pickled.pt")
     with pytest.raises(SeplError, match="weights-only"):
         weights.read_checkpoint(tmp_path / "pickled.pt")
+
+
+def test_a_new_decoder_computes_features_again_and_keeps_the_network(tmp_path, monkeypatch):
+    def features(pixels):
+        return Encoder(TINY).cached(tmp_path, ["one file"], lambda _: pixels, lambda *_: None)
+
+    before = Encoder(TINY)
+    first = features(PIXELS[0])
+    assert np.array_equal(features(PIXELS[1]), first)
+    monkeypatch.setattr(decode, "VERSION", decode.VERSION + 1)
+    assert not np.array_equal(features(PIXELS[1]), first)
+    assert (Encoder(TINY).hub_digest, Encoder(TINY).network_digest) == (before.hub_digest, before.network_digest)

@@ -10,6 +10,8 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from sepl_core.data import dicom, formats
 from sepl_core.errors import SeplError, is_out_of_memory
 
+VERSION = 2
+"""Part of the key of whatever is cached from pixels. Raise it with any change in what a file decodes to."""
 NOT_AN_IMAGE = "Not a JPEG, PNG, TIFF, BMP, WebP, HEIC, AVIF, GIF, JPEG 2000, PGM, PPM or DICOM image."
 
 

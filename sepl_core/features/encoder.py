@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sepl_core.data import decode
 from sepl_core.features import weights
 from sepl_core.features.cache import Cache, fill
 from sepl_core.features.pooling import Cut, Layer
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from sepl_core.features.runtime import Runner
 
 RECIPE = "squash to 224; token, mean, centre, spread; 1"
-"""Part of every cache key. Change it with the decoder, the resizing, the taps or the pooling."""
+"""Part of every cache key. Change it with the resizing, the taps or the pooling."""
 
 
 class Encoder:
@@ -43,7 +44,10 @@ class Encoder:
         """Whether its converted form is kept. A user's trained weights are private, many and short-lived."""
         self.hub_digest = "" if own else weights.file_digest(weights.hub_file(self.name, progress))
         identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes, *(cut or ())]
-        self.digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
+        self.network_digest = _digest(identity)
+        """Names the converted network, which does not depend on how files are decoded."""
+        self.digest = _digest([*identity, decode.VERSION])
+        """Names what is computed from image files: features, activations and checkpoints."""
         self._network: Network | None = None
         self._runner: Runner | None = None
         self._lock = threading.RLock()
@@ -65,8 +69,9 @@ class Encoder:
         """A float16 vector for each image, with nothing written to disk."""
         from sepl_core.features import runtime
 
+        key = self.network_digest if self.lasting else ""
         with self._lock:
-            self._runner = self._runner or runtime.runner_for(lambda: self.network, self.digest if self.lasting else "")
+            self._runner = self._runner or runtime.runner_for(lambda: self.network, key)
         return map(to_half, self._runner(loaders))
 
     def layers(self, folder: Path) -> list[Layer]:
@@ -86,6 +91,10 @@ class Encoder:
 
     def _cache(self, folder: Path) -> Cache:
         return Cache(folder / f"{self.digest}.sqlite")
+
+
+def _digest(identity: list[object]) -> str:
+    return hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:24]
 
 
 def to_half(vector: np.ndarray) -> np.ndarray:
