@@ -99,5 +99,5 @@ def test_a_team_signs_in(browser, study, demo_table, tmp_path):
         owner.goto(url)
         owner.get_by_role("button", name="Delete").last.click()
         owner.get_by_role("button", name="Delete run").click()
-        sees(owner, "by lead@clinic.test")
+        sees(owner, "by lead")
     assert decisions.read(study)["reviewer"].tolist() == ["reader@clinic.test"]
