@@ -175,6 +175,7 @@ def test_a_blind_reading_in_the_app_and_on_a_packet(browser, url, study, worklis
         upload(lead, download.value.path())
         sees(lead, text)
     sees(lead, "Inside and Outside")
+    click(lead, "Open the 2 disputes", "Disputes: 2 images")
     visit(lead, "Home", "2 disputes to settle")
     click(lead, "Open", "Your decision settles this")
     assert not re.search("model|Change to|Most similar|Where it looked", lead.get_by_test_id("stMain").inner_text())

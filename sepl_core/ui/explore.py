@@ -86,10 +86,14 @@ def rows_of(worklist: Worklist, picked: Picked) -> np.ndarray:
     return np.array([row_of[key] for key in picked.keys if key in row_of], int)
 
 
-def to_review(picked: Picked, row: int | None = None) -> None:
-    """As a grid, or with `row` as that image's case."""
+def pick(picked: Picked, row: int | None = None) -> None:
+    """What Review shows next: a grid, or with `row` that image's case. On Review itself, it must be a callback."""
     view = "Grid" if row is None else "One by one"
     st.session_state.update(picked=picked, queue=SELECTION, review=view, move=row)
+
+
+def to_review(picked: Picked, row: int | None = None) -> None:
+    pick(picked, row)
     st.switch_page(page("review"))
 
 

@@ -133,8 +133,10 @@ def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: 
         st.caption(f"Kappa is 1 for full agreement and 0 for chance. Ranges are 95% intervals.{chosen}")
     disputed = [key for key in reading.labels if key in decided.disputed and key in study.row_of]
     with st.container(horizontal=True):
-        if disputed and st.button(f"Open the {wording.counted(len(disputed), 'dispute')}", f"disputes {reading.id}"):
-            explore.to_review(explore.Picked("Disputes", disputed, study.id), study.row_of[disputed[0]])
+        if disputed:
+            first = (explore.Picked("Disputes", disputed, study.id), study.row_of[disputed[0]])
+            label = f"Open the {wording.counted(len(disputed), 'dispute')}"
+            st.button(label, f"disputes {reading.id}", on_click=explore.pick, args=first)
         if tasks or disputed:
             with st.popover("Name another adjudicator"), st.form(f"adjudicator {reading.id}", border=False):
                 name = st.text_input("Name", max_chars=files.LONGEST_NAME)
