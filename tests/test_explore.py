@@ -51,6 +51,15 @@ def test_a_planted_weak_spot_is_named(run, study, by):
     assert not weak_spots.find(run, study, run.record.results[-1]).leads
 
 
+def test_a_weak_spot_is_named_in_the_screens_words(run, study):
+    study.table["dx_type"] = np.where(np.arange(180) % 2, "histo", "consensus")
+    study.info.roles["confirmed"] = "dx_type"
+    answers = run.scores.answers
+    answers.named = (run.scores.original[answers.rows] + answers.rows % 2) % 4
+    (lead,) = weak_spots.find(run, study, run.record.results[-1]).leads
+    assert lead.sentence.startswith("Labels confirmed by pathology: wrong for")
+
+
 def test_a_clinic_that_predicts_the_diagnosis(study, demo_table, tmp_path):
     assert not shortcuts.find(study)
     skewed = edited(

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.cluster.vq import kmeans, vq
 
 from sepl_core import wording
-from sepl_core.data import splits
+from sepl_core.data import confirmation, splits
 from sepl_core.errors import SeplError
 from sepl_core.reporting import tables
 from sepl_core.reporting.shortcuts import Lead
@@ -91,8 +91,17 @@ def _by_column(run: Run, study: Study, rows: np.ndarray) -> Iterator[tuple[str, 
             codes = np.where(places >= 0, codes[places], -1)
             for code, value in enumerate(values if len(values) <= MOST_VALUES else []):
                 if value:
-                    named = value if value.startswith(f"{column} ") else f"{column} “{value}”"
-                    yield named[0].upper() + named[1:], codes == code
+                    yield _title(study, column, value), codes == code
+
+
+def _title(study: Study, column: str, value: str) -> str:
+    """In the words of the other screens, where SEPL knows what the column is for."""
+    roles = study.info.roles
+    if column == roles.get("confirmed") and (way := confirmation.describe(value, column)):
+        return f"Labels confirmed by {way}"
+    word = study.domain_word if column == roles.get("domain") else column.replace("_", " ")
+    named = value if value.startswith(f"{column} ") else f"{word} “{value}”"
+    return named[0].upper() + named[1:]
 
 
 def _by_look(embedding: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
