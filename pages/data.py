@@ -1,6 +1,6 @@
 import streamlit as st
 
-from sepl_core.ui import import_form, job_cards, manage, selection, study_map, study_views
+from sepl_core.ui import import_form, job_cards, manage, selection, study_changes, study_map, study_views
 from sepl_core.ui.text import heading, plain, views
 
 study = selection.current_study()
@@ -13,10 +13,13 @@ heading(
 if job_cards.panel("import", "download"):
     st.stop()
 
+if study and not task and study_changes.waiting(study):
+    st.stop()
+
 if study is None or task:
     adding = study if task == "add" else None
     with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-        st.header(f"Add images to {plain(adding.info.name)}" if adding else "New study", anchor=False, width="content")
+        st.header(f"Add to {plain(adding.info.name)}" if adding else "New study", anchor=False, width="content")
         if study and st.button("Back", icon=":material/arrow_back:", type="tertiary"):
             st.query_params.pop("task", None)
             st.rerun()
@@ -37,13 +40,17 @@ parts = {
 with st.container(horizontal=True, vertical_alignment="center"):
     view = views(list(parts))
     st.space("stretch")
+    study_changes.last(study)
     st.button(
-        "Add images", icon=":material/add_photo_alternate:", on_click=st.query_params.update, kwargs={"task": "add"}
+        "Add images or labels",
+        icon=":material/add_photo_alternate:",
+        on_click=st.query_params.update,
+        kwargs={"task": "add"},
     )
     st.button("New study", icon=":material/add:", on_click=st.query_params.update, kwargs={"task": "new"})
-if view == "Overview" and (count := len(study.left_out)):
+if view == "Overview" and (count := len(study.not_imported)):
     st.warning(
-        f"{count:,} of the rows or files could not be imported. “Left out” gives the reason for each.",
+        f"{count:,} of the rows or images could not be imported. “Left out” gives the reason for each.",
         icon=":material/warning:",
     )
 parts[view](study)

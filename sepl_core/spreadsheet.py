@@ -1,12 +1,15 @@
 """Tables as CSV and Excel files in which a user's text stays text."""
 
 import io
+import math
 import re
 
 import pandas as pd
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+KEPT_AS_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,5})\.\d{0,3}[1-9]")
+"""Text that a spreadsheet shows unchanged as a number. 007, 1.10 and long ids are not."""
 
 
 def to_csv(table: pd.DataFrame, bom: bool = False) -> bytes:
@@ -35,7 +38,9 @@ def to_excel(sheets: dict[str, pd.DataFrame]) -> bytes:
             sheet.set_column(0, len(table.columns), 18)
             for row, cells in enumerate([list(table.columns), *table.fillna("").to_numpy().tolist()]):
                 for column, cell in enumerate(map(str, cells)):
-                    if re.fullmatch(r"-?(0|[1-9]\d{0,11})(\.\d{1,6})?", cell):  # ids such as 007 stay text
+                    if KEPT_AS_NUMBER.fullmatch(cell) or (
+                        row and isinstance(cells[column], float) and math.isfinite(cells[column])
+                    ):
                         sheet.write_number(row, column, float(cell))
                     elif cell:
                         sheet.write_string(row, column, cell, None if row else bold)

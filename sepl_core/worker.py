@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from sepl_core.data import download
-from sepl_core.data.columns import Roles
+from sepl_core.errors import SeplError
 from sepl_core.importing import derived
-from sepl_core.importing.study import import_study
+from sepl_core.importing.choices import Choices
+from sepl_core.importing.study import Request, drafted, import_study, plan_for
 from sepl_core.progress import Progress
 from sepl_core.settings import Settings
 from sepl_core.workspace import files, jobs, runs, studies
@@ -19,23 +20,35 @@ from sepl_core.workspace.runs import Run
 
 
 def _import(job: Job, progress: Progress) -> str:
-    request: dict[str, Any] = job.request
-    study = import_study(
-        request["paths"],
-        request["name"],
-        labels=request["labels"],
-        roles=Roles(**request["roles"]),
-        add=request["add"],
-        uploads=job.folder / "uploads",
-        roots=None if request["roots"] is None else [job.folder / "uploads", *map(Path, request["roots"])],
-        progress=progress,
+    """A change to a study that exists is held, for the Data screen to show."""
+    asked: dict[str, Any] = job.request
+    uploads = job.folder / "uploads"
+    request = Request(
+        asked["paths"],
+        asked["name"],
+        asked["labels"],
+        Choices(**asked["roles"]),
+        add=asked["add"],
+        replace=asked.get("replace", False),
+        uploads=uploads,
+        roots=None if asked["roots"] is None else [uploads, *map(Path, asked["roots"])],
     )
-    return study.id
+    progress("Looking through the files", 0, 0)
+    plan = plan_for(request)
+    if asked.get("digest", plan.digest) != plan.digest:
+        raise SeplError("The files have changed since the preview, so nothing was imported. Please look again.")
+    with drafted(request, plan, progress) as draft:
+        if draft.target.exists() and job.kind == "import":
+            draft.hold()
+        else:
+            draft.apply()
+    return draft.target.name
 
 
 def _download(job: Job, progress: Progress) -> str:
     paths = download.download(download.find_offer(job.request["set"]), files.home("downloads"), progress)
-    return import_study(paths, job.request["name"], progress=progress).id
+    choices = Choices(finding=job.request.get("finding"))
+    return import_study(paths, job.request["name"], choices=choices, progress=progress).id
 
 
 def _train(job: Job, progress: Progress) -> str:

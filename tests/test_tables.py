@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from sepl_core import SeplError, import_study
-from sepl_core.data.columns import Roles
+from sepl_core.importing.choices import Choices
 from tests.conftest import rows_of, write_pictures
 
 HEADER = ["image", "label", "domain", "group", "age"]
@@ -60,7 +60,7 @@ def table(tmp_path):
 def test_variant_gives_the_same_study(table, name):
     table.write_bytes(VARIANTS[name])
     assert rows_of(import_study(table, "by table")) == rows_of(import_study(table.parent, "by folder")) == EXPECTED
-    by_age = import_study(table, "by age", roles=Roles(domain="age"), cuts=[45.5])
+    by_age = import_study(table, "by age", choices=Choices(domain="age"), cuts=[45.5])
     assert by_age.images["domain"].str.lower().tolist() == ["age up to 45.5"] * 4 + ["age over 45.5"] * 4
 
 
@@ -100,7 +100,7 @@ def test_missing_values_are_no_class_domain_or_group(table):
     study = import_study(table, "x")
     assert (study.info.classes, study.domains) == (["mélanome", "naevus"], ["North", "South"])
     assert study.images["group"][:2].tolist() == ["", ""]
-    assert [note.split(".")[0] for note in study.info.notes] == [
+    assert [note.split(":")[0] for note in study.info.notes] == [
         f"2 images without a {role}" for role in ("label", "domain", "group")
     ]
 

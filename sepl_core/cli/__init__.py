@@ -13,10 +13,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser().error(f"unrecognised arguments: {' '.join(extra)}")
     options.extra = extra
     try:
-        from sepl_core.cli import commands, managing
+        from sepl_core.cli import commands, importing, managing
 
         name = options.command.replace("-", "_") + "_command"
-        getattr(managing if hasattr(managing, name) else commands, name)(options)
+        next(getattr(module, name) for module in (commands, importing, managing) if hasattr(module, name))(options)
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         return 130

@@ -32,7 +32,7 @@ def parser() -> Parser:
 
     command("app", "Open the app. Other options go to Streamlit, such as --server.port 8600.")
 
-    import_options.add_to(command("import", "Make a study from folders, zips, a table or .npz files."))
+    import_options.add_commands(command)
 
     setup = command("setup", "Make the paper's skin or organ study from an imported one.", "study")
     setup.add_argument("setup", choices=["skin", "organ"])

@@ -8,11 +8,9 @@ from pathlib import Path
 from sepl_core import wording
 from sepl_core.cli.terminal import Bars, check_out, say, write
 from sepl_core.data import download
-from sepl_core.data.columns import Roles, spelling
+from sepl_core.data.columns import spelling
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
-from sepl_core.importing import derived
-from sepl_core.importing.study import import_study
 from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, export, sheet, suspects
@@ -23,40 +21,12 @@ from sepl_core.workspace.records import EVALUATION, Record
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
-SHOWN_PROBLEMS = 20
-
 
 def app_command(options: Namespace) -> None:
     from streamlit.web import cli
 
     sys.argv = ["streamlit", "run", str(files.packaged("app.py")), *options.extra]
     cli.main()
-
-
-def import_command(options: Namespace) -> None:
-    roles = Roles(options.image_column, options.label_column, options.domain, options.group, options.readers)
-    study = import_study(
-        options.paths,
-        options.name,
-        labels=options.labels,
-        roles=roles,
-        cuts=options.cuts,
-        serious=options.serious,
-        order=None if options.order is None else options.order.split(","),
-        confirmed=options.confirmed,
-        trusted=options.trusted,
-        add=options.add,
-        progress=Bars(),
-    )
-    _describe(study)
-
-
-def setup_command(options: Namespace) -> None:
-    _describe(derived.paper_setup(studies.find(options.study), options.setup, options.name))
-
-
-def demo_command(options: Namespace) -> None:
-    _describe(derived.demo_study(options.name, progress=Bars()))
 
 
 def download_command(options: Namespace) -> None:
@@ -214,27 +184,6 @@ def _record_of(source: Run | None) -> Record:
 def _settings(options: Namespace) -> Settings:
     given = {field.name: getattr(options, field.name, None) for field in fields(Settings)}
     return Settings(**{name: value for name, value in given.items() if value is not None})
-
-
-def _describe(study: Study) -> None:
-    info = study.info
-    images = study.images
-    say(f"{info.name}: {counted(info.count, 'image')}")
-    for title, column in (("Classes", "label"), ("Domains", "domain")):
-        counts = images[column][images[column] != ""].value_counts().sort_index()
-        say(f"{title}: {', '.join(f'{name} ({count:,})' for name, count in counts.items()) or 'none'}")
-    say(f"Groups: {len(set(images['group']) - {''}):,}")
-    if not study.has_groups:
-        say(wording.NO_GROUPS)
-    if info.trusted:
-        proof = f'"{info.roles["confirmed"]}" is {wording.listed(info.trusted)}'
-        say(f"Trusted: {counted(int(study.trusted.sum()), 'label')}, where {proof}.")
-    for note in info.notes + [f"Labels were merged from the readers {', '.join(info.readers)}."] * bool(info.readers):
-        say(note)
-    for row, image, reason, _ in study.left_out[:SHOWN_PROBLEMS].to_numpy():
-        say(f"Left out{f', row {row}' * bool(row)}: {image}: {reason}")
-    if len(study.left_out) > SHOWN_PROBLEMS:
-        say(f"{len(study.left_out):,} were left out in all. The Data screen lists every one.")
 
 
 def _report(record: Record) -> None:

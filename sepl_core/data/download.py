@@ -19,6 +19,8 @@ class Offer:
     size: str
     files: dict[str, tuple[str, str]]
     """File name to (address, MD5)."""
+    findings: tuple[str, ...] = ()
+    """If an image can have several, of which a study takes one."""
 
 
 HAM10000 = Offer(
@@ -37,7 +39,7 @@ def offers() -> dict[str, Offer]:
     """Every set that suits SEPL, by the name that `sepl download` takes."""
     found = {"ham10000": HAM10000}
     for flag, info in npz.catalogue().items():
-        for side in SIZES if not flag.endswith("3d") and "multi-label" not in info["task"] else ():
+        for side in SIZES if not flag.endswith("3d") else ():
             tail = "" if side == 28 else f"_{side}"
             megabytes = sum(info["n_samples"].values()) * side * side * info["n_channels"] / 1e6
             found[flag + tail] = Offer(
@@ -45,6 +47,7 @@ def offers() -> dict[str, Offer]:
                 f"{info['license']}; Yang et al. 2023",
                 f"up to {megabytes / 1000:.1f} GB" if megabytes >= 1000 else f"up to {megabytes + 0.5:.0f} MB",
                 {f"{flag}{tail}.npz": (info[f"url{tail}"], info[f"MD5{tail}"])},
+                tuple(info["label"].values()) if "multi-label" in info["task"] else (),
             )
     return found
 
@@ -53,7 +56,7 @@ def find_offer(name: str) -> Offer:
     if offer := HAM10000 if name.lower() == "ham10000" else offers().get(name.lower()):
         return offer
     if npz.flag_of(name) and npz.flag_of(name) not in offers():
-        raise SeplError(f"{name} is multi-label or 3D; SEPL needs 2D images with one label each.")
+        raise SeplError(f"{name} is 3D; SEPL works on 2D images.")
     raise SeplError(f'There is no data set "{name}". `sepl download` lists them.')
 
 

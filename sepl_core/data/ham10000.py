@@ -18,9 +18,9 @@ NAMES = {
 }
 SERIOUS = ("akiec", "bcc", "mel", "scc")
 SYNONYMS = {
-    "nv": ("nevus", "naevus", "nevi", "naevi", "melanocytic naevus", "mole"),
-    "akiec": ("actinic keratosis", "ak", "Bowen's disease"),
-    "bkl": ("seborrheic keratosis", "seborrhoeic keratosis", "solar lentigo", "pigmented benign keratosis"),
+    "nv": ("nevus", "naevus", "nevi", "naevi", "melanocytic naevus", "mole", "nev"),
+    "akiec": ("actinic keratosis", "ak", "ack", "Bowen's disease"),
+    "bkl": ("seborrheic keratosis", "seborrhoeic keratosis", "solar lentigo", "pigmented benign keratosis", "sek"),
     "mel": ("malignant melanoma",),
     "scc": ("sccka",),
 }
@@ -44,8 +44,12 @@ def uses_its_codes(classes: Collection[str]) -> bool:
 
 def names_its_classes(classes: Collection[str]) -> bool:
     """Whether any of the classes is one of these, by its code or by any of its names."""
-    words = [*NAMES, *NAMES.values(), *(word for words in SYNONYMS.values() for word in words)]
-    return bool(set(map(columns.spelling, classes)) & set(map(columns.spelling, words)))
+    return any(map(code_of, classes))
+
+
+def code_of(label: str) -> str:
+    """The class that a code or name stands for, or ""."""
+    return _CODES.get(columns.spelling(label), "")
 
 
 def standard_labels(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
@@ -56,5 +60,11 @@ def standard_labels(labels: pd.Series, table: pd.DataFrame) -> pd.Series:
         codes = {text: next((code for word, code in ARCHIVE_WORDS.items() if word in text), "") for text in set(words)}
         labels = words.map(codes).where(lambda mapped: mapped != "", labels)
     if uses_its_codes(set(labels)):
-        return labels.where(~labels.str.lower().isin(NAMES), labels.str.lower())
+        codes = {columns.spelling(text): code for code, name in NAMES.items() for text in (code, name)}
+        return labels.map({label: codes.get(columns.spelling(label), label) for label in labels.unique()}).astype(str)
     return labels
+
+
+_CODES = {
+    columns.spelling(word): code for code, name in NAMES.items() for word in (code, name, *SYNONYMS.get(code, ()))
+}

@@ -34,11 +34,14 @@ def flag_of(name: str) -> str | None:
 
 
 def label_table(source: Source) -> pd.DataFrame:
-    """Columns image, label, domain and split, in the order of `pictures`. The file's name is the domain."""
+    """Columns image, label, domain and split, in the order of `pictures`. The file's name is the domain.
+
+    A set with several findings an image has a column of 0 and 1 for each, in place of the label.
+    """
     stem = Path(source.name).stem
     flag = flag_of(source.name)
     names = catalogue()[flag]["label"] if flag else {}
-    rows = []
+    parts = []
     with _opened(source) as archive:
         for split in _splits(archive):
             with archive.open(f"{split}_images.npy") as stream:
@@ -46,13 +49,22 @@ def label_table(source: Source) -> pd.DataFrame:
             with archive.open(f"{split}_labels.npy") as stream:
                 limits.check(archive.getinfo(f"{split}_labels.npy").file_size, limits.TABLE_BYTES, "bytes of labels")
                 labels = np.lib.format.read_array(stream, allow_pickle=False)
-            if labels.ndim == 2 and labels.shape[1] > 1:
-                raise SeplError(f"It is multi-label ({labels.shape[1]} findings an image); SEPL needs one label each.")
-            if labels.size != count:
+            if labels.ndim not in (1, 2) or len(labels) != count:
                 raise SeplError(f"Its {split} part has {count:,} images and {labels.size:,} labels.")
-            codes = (str(int(label)) for label in labels.ravel())
-            rows += [(f"{stem}_{split}_{i}.png", names.get(c, c), flag or stem, split) for i, c in enumerate(codes)]
-    return pd.DataFrame(rows, columns=["image", "label", "domain", "split"], dtype=str)
+            codes = pd.DataFrame(labels.astype(int)).astype(str)
+            if codes.shape[1] == 1:
+                part = codes[0].replace(names).to_frame("label")
+            else:
+                part = codes.rename(columns=lambda place: names.get(str(place), f"finding {place}"))
+            part.insert(0, "image", [f"{stem}_{split}_{i}.png" for i in range(count)])
+            parts.append(part.assign(domain=flag or stem, split=split))
+    return pd.concat(parts, ignore_index=True).astype(str)
+
+
+def grades(name: str) -> list[str]:
+    """The classes from the lowest up, if the makers list the set as one of ordered grades."""
+    info = catalogue().get(flag_of(name) or "", {})
+    return list(info["label"].values()) if info.get("task") == "ordinal-regression" else []
 
 
 def pictures(source: Source) -> Iterator[bytes]:

@@ -11,8 +11,17 @@ from sepl_core.errors import SeplError
 
 HEADERS = {
     "age": ("age", "ageapprox", "ageyears", "patientage"),
-    "sex": ("sex", "gender", "patientsex"),
-    "site": ("localization", "localisation", "anatomsitegeneral", "anatomsite", "bodysite", "bodypart", "site"),
+    "sex": ("sex", "gender", "patientsex", "dicomsex"),
+    "site": (
+        "localization",
+        "localisation",
+        "anatomsitegeneral",
+        "anatomsite",
+        "bodysite",
+        "bodypart",
+        "site",
+        "dicombodypart",
+    ),
 }
 TONE_HEADERS = ("skintone", "skintoneclass", "skintype", "fitzpatrick", "fitzpatrickskintype", "fitspatrick")
 OLDEST = 120
@@ -52,6 +61,14 @@ def find_columns(headers: Collection[str], taken: Collection[str] = ()) -> dict[
         del by_plain["site"]
     found = {name: [by_plain[one] for one in usual if one in by_plain] for name, usual in HEADERS.items()}
     return {name: matches[0] for name, matches in found.items() if matches}
+
+
+def holds_sites(cells: pd.Series) -> bool:
+    """Whether a column headed "site" means the place on the body, and not the clinic."""
+    if columns.plain(str(cells.name)) != "site":
+        return False
+    known = _standard(cells, SITES)
+    return 2 * known.isin(SITES).sum() > (known != "").sum()
 
 
 def tone_column(headers: Collection[str]) -> str:

@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-import os
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,15 +13,22 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from sepl_core.data import columns, limits
-from sepl_core.data.sources import IMAGE_SUFFIXES, Source
+from sepl_core.data.matching import format_of
+from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 
 HEAD_ROWS = 50
 PEEK_BYTES = 100_000
+TITLE_ROWS = 12
+NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[a-z][£³¹¿¯][a-z]|[£¯][a-z]{3}")
+"""What Cyrillic, Greek or Polish text turns into when it is read as Windows-1252."""
 
 
-def read_tables(source: Source, peek: bool = False) -> list[pd.DataFrame]:
-    """One frame a sheet, indexed by the row number that a spreadsheet would show. `peek` reads only the start."""
+def read_tables(source: Source, peek: bool = False, header_row: int | None = None) -> list[pd.DataFrame]:
+    """One frame a sheet, indexed by the row number that a spreadsheet would show. `peek` reads only the start.
+
+    Each frame's `attrs` give its `header_row`.
+    """
     try:
         start = source.read(PEEK_BYTES)
         if start.startswith((b"PK", b"\xd0\xcf")):
@@ -30,7 +37,7 @@ def read_tables(source: Source, peek: bool = False) -> list[pd.DataFrame]:
             sheets = [_text_rows(start[: start.rfind(b"\n") // (n := 2 if b"\0" in start else 1) * n], strict=False)]
         else:
             sheets = [_text_rows(source.read())]
-        return [frame for rows in sheets if (frame := _frame(rows)) is not None]
+        return [frame for rows in sheets if (frame := _frame(rows, header_row)) is not None]
     except (SeplError, csv.Error, CalamineError, zipfile.BadZipFile) as error:
         raise SeplError(f"{source.name} cannot be read as a table. {error}") from error
 
@@ -56,9 +63,10 @@ def _cells(sheet: CalamineSheet, merged: bool) -> list[list[str]]:
 
 def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
     limits.check(len(data), limits.TABLE_BYTES, "bytes")
-    text = str(
-        charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best() or ""
-    )
+    read = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9).best()
+    text = str(read or "")
+    if read is None or (read.encoding == "cp1252" and NOT_WESTERN.search(text)):
+        raise SeplError("Its encoding is not Unicode or Western European. Save it as CSV UTF-8, or as an Excel file.")
 
     def rows(separator: str) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
@@ -77,7 +85,7 @@ def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
         yield row
 
 
-def _frame(rows: Iterable[list[str]]) -> pd.DataFrame | None:
+def _frame(rows: Iterable[list[str]], header_row: int | None) -> pd.DataFrame | None:
     filled = {}
     for number, row in enumerate(rows, 1):
         if any(cells := [_tidy(cell) for cell in row]):
@@ -85,10 +93,14 @@ def _frame(rows: Iterable[list[str]]) -> pd.DataFrame | None:
             limits.check(len(filled) - 1, limits.ROWS, "rows")
     if len(filled) < 2:
         return None
-    top = _header_row(dict(itertools.islice(filled.items(), HEAD_ROWS)))
+    top = header_row or _header_row(dict(itertools.islice(filled.items(), HEAD_ROWS)))
+    if top not in filled:
+        raise SeplError(f"Row {top} is empty, so it cannot be the header.")
     header = filled[top]
     body = {number: cells for number, cells in filled.items() if number > top and cells != header}
-    if any(os.path.splitext(cell)[1].lower() in IMAGE_SUFFIXES for cell in header):
+    if len(header) == 1 and any(map(format_of, header[0].split()[:-1])):
+        raise SeplError("It has no header, and only spaces between its cells. Save it as CSV, with a header row.")
+    if any(map(format_of, header)):
         raise SeplError("It has no header. Add a first row that names the columns, such as image and label.")
     for number, cells in body.items():
         if any(cells[len(header) :]):
@@ -97,7 +109,9 @@ def _frame(rows: Iterable[list[str]]) -> pd.DataFrame | None:
             )
     padded = [(cells + [""] * len(header))[: len(header)] for cells in body.values()]
     frame = pd.DataFrame(padded, index=list(body), columns=_unique(header), dtype=str)
-    return frame.loc[:, [bool(name) or bool(frame.iloc[:, i].any()) for i, name in enumerate(header)]]
+    frame = frame.loc[:, [bool(name) or bool(frame.iloc[:, i].any()) for i, name in enumerate(header)]]
+    frame.attrs["header_row"] = top
+    return frame
 
 
 def _tidy(cell: str) -> str:
@@ -106,12 +120,24 @@ def _tidy(cell: str) -> str:
 
 
 def _header_row(head: dict[int, list[str]]) -> int:
-    """Titles above a table fill fewer cells than its header, and name fewer known columns."""
+    """Titles above a table fill fewer cells than its header, or read like "Clinic: North", and name no image column."""
     usual = Counter(sum(map(bool, cells)) for cells in head.values()).most_common(1)[0][0]
     wide = [number for number, cells in head.items() if sum(map(bool, cells)) >= max(usual - 1, min(usual, 2))]
-    best = max(wide[:8], key=lambda number: sum(map(columns.is_known, head[number])))
-    named = any(map(columns.is_known, head[best]))
-    return best if named else next(number for number in wide if sum(map(bool, head[number])) >= usual)
+    possible = [number for number in wide[:TITLE_ROWS] if not head[number][0].endswith(":")] or wide
+
+    def known(number: int) -> int:
+        return sum(map(columns.is_known, head[number]))
+
+    image_names = set(columns.NAMES["image"].split())
+    if names_image := [number for number in possible if image_names & set(map(columns.plain, head[number]))]:
+        return max(names_image, key=known)
+    # Otherwise it is the row above the first that holds a file's name.
+    first_file = next((number for number, cells in head.items() if any(map(format_of, cells))), 0)
+    if above := [number for number in possible if number < first_file]:
+        return max(reversed(above), key=lambda number: (number == above[-1]) + known(number))
+    best = max(possible, key=known)
+    full = (number for number in possible if sum(map(bool, head[number])) >= usual)
+    return best if known(best) else next(full, best)
 
 
 def _unique(header: list[str]) -> list[str]:

@@ -10,12 +10,12 @@ import pandas as pd
 
 from sepl_core import wording
 from sepl_core.data import columns, ham10000
-from sepl_core.data.columns import Roles
 from sepl_core.data.decode import decode, encode
 from sepl_core.data.patients import Patient
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.errors import SeplError
-from sepl_core.importing.study import import_study
+from sepl_core.importing.choices import Choices
+from sepl_core.importing.study import Request, drafted, plan_for
 from sepl_core.review import classes
 from sepl_core.scoring.rates import paired_difference, wilson
 from sepl_core.workspace import cases, decisions, files, studies
@@ -150,5 +150,7 @@ def _add_image(study_name: str, png: bytes, file_name: str, patient: Patient) ->
     with files.scratch() as scratch:
         (scratch / name).write_bytes(png)
         pd.DataFrame([{"image": name, **details}]).to_csv(table := scratch / "case.csv", index=False)
-        roles = Roles(image="image", label="", domain="", group="", readers=[])
-        return import_study(table, study_name, roles=roles, add=bool(before), uploads=scratch), key
+        choices = Choices(image="image", label="", domain="", group="", readers=[])
+        request = Request([table], study_name, choices=choices, add=bool(before), uploads=scratch)
+        with drafted(request, plan_for(request)) as draft:
+            return draft.apply(undoable=False), key  # undoing would leave the saved case without its image

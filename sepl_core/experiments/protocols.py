@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from sepl_core.data import columns, setups, splits
-from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
 from sepl_core.experiments import draws
+from sepl_core.importing.choices import Choices
 from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress
 from sepl_core.seeds import rng_for
@@ -62,8 +62,8 @@ def study_for(protocol: str, path: Path, progress: Progress, again: bool = False
     name = studies.fingerprint(f"{path.resolve()} {protocol == 'human-noise'}".encode())
     if not again and (study := studies.by_name(name, studies.HIDDEN)):
         return study
-    roles = Roles(label="label", domain="") if protocol == "human-noise" else None
-    return import_study(path, name, roles=roles, progress=progress, shelf=studies.HIDDEN)
+    choices = Choices(label="label", domain="") if protocol == "human-noise" else Choices()
+    return import_study(path, name, choices=choices, progress=progress, shelf=studies.HIDDEN)
 
 
 def content_of(study: Study) -> str:

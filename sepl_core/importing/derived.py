@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from sepl_core.data import columns, demo, setups, splits
 from sepl_core.errors import SeplError
-from sepl_core.importing.study import describe, import_study
+from sepl_core.importing import changes
+from sepl_core.importing.classes import describe
+from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress, silent
 from sepl_core.workspace import files, studies
 from sepl_core.workspace.studies import Study
@@ -34,7 +36,15 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
         raise SeplError(f'There is already a study called "{name}".')
     content = study.subset(setups.select(setup, study.images, study.table, seed)).content()
     content.left_out = content.left_out[:0]
-    info = replace(study.info, name=name, created=files.now(), serious=list(study.info.serious), setup=setup)
+    info = replace(
+        study.info,
+        name=name,
+        created=files.now(),
+        serious=list(study.info.serious),
+        setup=setup,
+        change=[],
+        imported=None,
+    )
     if setup == "skin":
         info.roles = {**info.roles, "domain": setups.age_column(study.table)}
         info.cuts = list(setups.SKIN_AGE_CUTS)
@@ -48,10 +58,10 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
 
 def split_by(study: Study, column: str, cuts: Sequence[float] = ()) -> Study:
     """Take the domains from another column, or from none. Finished runs keep the domains they were trained with."""
-    content = study.content()
-    column = column and columns.find(study.table, column)
-    content.images = content.images.assign(domain=splits.domains_from(content.table[column], cuts) if column else "")
-    info = replace(study.info, roles={**study.info.roles, "domain": column}, cuts=list(cuts))
-    describe(info, content)
-    studies.write(study.folder, info, content)
+    with changes.editing(study) as (info, content):
+        column = column and columns.find(content.table, column)
+        domains = splits.domains_from(content.table[column], cuts) if column else ""
+        content.images = content.images.assign(domain=domains)
+        info.roles["domain"] = column
+        info.cuts = list(cuts)
     return Study(study.folder)

@@ -1,45 +1,93 @@
-"""Each row's label, domain and group, from the columns that play those roles."""
+"""Each row's label, from the columns that hold it."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import columns, ham10000, limits, splits
-from sepl_core.data.columns import Roles
-from sepl_core.errors import SeplError
+from sepl_core.data import columns, ham10000, limits
+from sepl_core.importing.choices import Choices
 from sepl_core.method.common import dawid_skene
 
+YES = "yes"
+NO = "no"
+UNSURE = "unsure"
+BLANK = ""
+MARKS = {
+    **dict.fromkeys(("1", "true", "yes", "y", "x", "+"), YES),
+    **dict.fromkeys(("0", "false", "no", "n", "-"), NO),
+    "-1": UNSURE,
+    "": BLANK,
+}
+BETWEEN_FINDINGS = re.compile(r"\s*[|;]\s*")
 
-def interpret(table: pd.DataFrame, roles: Roles, cuts: Sequence[float] = ()) -> pd.DataFrame:
-    """Columns label, domain, group, patient and problem; "" where there is none."""
-    rows = pd.DataFrame("", index=table.index, columns=["label", "domain", "group", "patient", "problem"], dtype=str)
-    if roles.readers:
+
+def read(table: pd.DataFrame, roles: Choices) -> pd.DataFrame:
+    """Columns label and problem; "" where there is none."""
+    rows = pd.DataFrame("", index=table.index, columns=["label", "problem"], dtype=str)
+    if roles.finding:
+        rows["label"] = _against_absence(table, roles.finding, roles.label)
+    elif roles.readers:
         rows["label"] = merge_readers(reader_labels(table, roles.readers))
     elif roles.one_hot:
-        rows["label"], several = columns.one_hot_labels(table, roles.one_hot)
-        rows.loc[several, "problem"] = "More than one class is ticked."
+        ticks = marks(table[roles.one_hot]) == YES
+        count = ticks.sum(axis=1)
+        rows["label"] = ticks.idxmax(axis=1).where(count == 1, "").astype(str)
+        rows.loc[unticked_rows(table[roles.one_hot]), "label"] = roles.unticked or ""
+        rows.loc[count > 1, "problem"] = "More than one class is ticked."
     elif roles.label:
-        rows["label"] = columns.tidy(table[roles.label])
-    rows["label"] = ham10000.standard_labels(rows["label"], table)
-    limits.check(len(set(rows["label"]) - {""}), limits.CLASSES, f'classes in "{roles.label}"')
-    if roles.domain:
-        rows["domain"] = splits.domains_from(table[roles.domain], cuts)
-    elif cuts:
-        raise SeplError("Name the column to cut into ranges as the domain.")
-    if roles.group:
-        rows["group"] = columns.tidy(table[roles.group])
-    # A table with both lesions and patients must keep both together, whichever is the group.
-    if roles.group and (others := [name for name in columns.named(table, "group") if name != roles.group]):
-        patient = next((name for name in others if name.lower().startswith(("patient", "subject", "mrn"))), None)
-        if patient or (patient := next((name for name in others if name.lower().startswith("lesion")), None)):
-            rows["patient"] = columns.tidy(table[patient])
+        rows["label"] = columns.tidy_labels(table[roles.label])
+    if not roles.finding:
+        rows["label"] = ham10000.standard_labels(rows["label"], table)
+    limits.check(len(set(rows["label"].unique()) - {""}), limits.CLASSES, f'classes in "{roles.label}"')
     return rows
+
+
+def marks(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({name: columns.tidy_labels(table[name]).str.lower().map(MARKS) for name in table}, table.index)
+
+
+def is_ticked(cells: pd.Series) -> bool:
+    distinct = pd.Series(cells.unique(), dtype=str)
+    return len(distinct) <= 2 * len(MARKS) and set(columns.tidy_labels(distinct).str.lower()) <= MARKS.keys()
+
+
+def unticked_rows(table: pd.DataFrame) -> pd.Series:
+    """Where a table writes out its noes, a row left wholly blank was not filled in, and does not count."""
+    found = marks(table)
+    says_no = (found == NO).any(axis=1)
+    return ~(found == YES).any(axis=1) & (says_no if says_no.any() else True)
+
+
+def findings_in(cells: pd.Series) -> list[str]:
+    names = [name for cell in columns.tidy_labels(cells).unique() for name in BETWEEN_FINDINGS.split(cell)]
+    return sorted(set(columns.tidy(pd.Series(names, dtype=str))) - {""})
+
+
+def lists_findings(cells: pd.Series) -> bool:
+    """Whether cells join findings that also occur in other cells, as in "Edema|Mass"."""
+    lists = [BETWEEN_FINDINGS.split(cell) for cell in cells.unique()]
+    names = [name for found in lists for name in found]
+    return any(len(found) > 1 for found in lists) and len(set(names)) < len(names)
+
+
+def _against_absence(table: pd.DataFrame, finding: str, column: str | None) -> pd.Series:
+    """A finding that a filled row does not mention is absent. One that is uncertain, as -1, has no label."""
+    absent = f"No {finding}"
+    if column:
+        cells = columns.tidy_labels(table[column])
+        wanted = columns.spelling(finding)
+        present = {cell: wanted in map(columns.spelling, BETWEEN_FINDINGS.split(cell)) for cell in cells.unique()}
+        return cells.map({cell: cell and (finding if found else absent) for cell, found in present.items()})
+    every = marks(table[[name for name in table if is_ticked(table[name])]])
+    filled = (every != BLANK).any(axis=1)
+    return every[finding].map({YES: finding, NO: absent, BLANK: absent, UNSURE: ""}).where(filled, "")
 
 
 def reader_labels(table: pd.DataFrame, readers: Sequence[str]) -> pd.DataFrame:
     """One column a reader, all in one spelling."""
-    cells = columns.tidy(pd.Series(table[list(readers)].to_numpy().ravel(), dtype=str))
+    cells = columns.tidy_labels(pd.Series(table[list(readers)].to_numpy().ravel(), dtype=str))
     return pd.DataFrame(cells.to_numpy().reshape(len(table), -1), index=table.index, columns=list(readers))
 
 

@@ -12,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from sepl_core.data import decode, dicom, npz, sources
-from sepl_core.data.scan import Scan
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
+from sepl_core.importing.plan import Plan
 from sepl_core.progress import Progress
 from sepl_core.workspace import files, studies
-from sepl_core.workspace.studies import SKETCH_SIDE, Content
+from sepl_core.workspace.studies import PASSED_OVER, SKETCH_SIDE, Content
 
+DICOM_PATIENT = "patient "
+"""Begins the one-way code that stands for a DICOM file's patient id."""
 CHUNK = 256
 
 
@@ -26,90 +28,107 @@ class Opened(NamedTuple):
     sha: str = ""
     sketch: bytes = b""
     dicom_patient: str = ""
+    dicom_details: dict[str, str] | None = None
     problem: str = ""
 
 
-def unpack_arrays(found: Scan, folder: Path, progress: Progress) -> None:
+def unpack_arrays(plan: Plan, folder: Path, progress: Progress) -> None:
     """Rewrite MedMNIST arrays as one zip of PNGs in `folder`, so that any one image can be read by itself."""
     path = folder / f"{files.new_id()}.zip"
-    names = found.table["image"].tolist()
+    names = plan.table["image"].tolist()
     if len(set(names)) < len(names):
         raise SeplError("Two of the .npz files have the same name. Rename one, since the name becomes its domain.")
     with zipfile.ZipFile(path, "w") as archive:
-        for row, picture in enumerate(picture for array in found.arrays for picture in npz.pictures(array)):
+        for row, picture in enumerate(picture for array in plan.arrays for picture in npz.pictures(array)):
             archive.writestr(names[row], picture)
             progress("Unpacking arrays", row, len(names))
-    found.files = [[Source(str(path), name, name)] for name in names]
+    plan.files = [[Source(str(path), name, name)] for name in names]
 
 
-def read_images(
-    found: Scan, meaning: pd.DataFrame, known: dict[str, bytes], salt: str, progress: Progress
-) -> tuple[Content, int]:
-    """The content, and how many files were second copies. Images whose fingerprint is in `known` are not decoded."""
-    everything = list(dict.fromkeys([file for match in found.files for file in match] + found.unlisted))
+def read_images(plan: Plan, before: Content | None, salt: str, progress: Progress) -> Content:
+    """Images that `before` holds are not decoded again. `image_id` is still each file's whole name."""
+    known = dict(zip(before.images["sha"], map(bytes, before.sketches), strict=True)) if before else {}
+    opened = _open_all(plan, known, salt, progress)
+    kept, left_out = _sort_rows(plan, opened)
+    sources_kept = [plan.files[row][0] for row in kept]
+    found = [opened[file] for file in sources_kept]
+
+    images = plan.rows.loc[kept, ["label", "domain", "group", "patient"]].reset_index(drop=True)
+    images[["path", "member", "image_id"]] = pd.DataFrame(sources_kept, dtype=str)
+    images["sha"] = pd.array([one.sha for one in found], dtype=str)
+    images["stamp"] = images["path"].map({path: sources.stamp(path) for path in images["path"].unique()})
+    if plan.dicom_groups:
+        _group_by_dicom(images, found, before)
+
+    table = plan.table.loc[kept].reset_index(drop=True)
+    details = pd.DataFrame([one.dicom_details or {} for one in found], dtype=str).fillna("")
+    for name in dicom.DETAILS:
+        if name in details and name not in table:
+            table[name] = details[name]
+    sketches = np.frombuffer(b"".join(one.sketch for one in found), np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
+    return Content(images, table, sketches, left_out)
+
+
+def _open_all(plan: Plan, known: dict[str, bytes], salt: str, progress: Progress) -> dict[Source, Opened]:
+    everything = list(dict.fromkeys(file for match in plan.files for file in match))
     opened: dict[Source, Opened] = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for start in range(0, len(everything), CHUNK):
             progress("Checking images", start, len(everything))
             chunk = everything[start : start + CHUNK]
             opened.update(zip(chunk, pool.map(lambda file: _open(file, known, salt), chunk), strict=True))
+    return opened
 
-    header = list(found.table)
-    at = header.index(str(found.roles.image))
-    numbers = [str(number) if found.has_table else "" for number in found.table.index]
-    listed = zip(numbers, found.table.to_numpy().tolist(), meaning.to_numpy().tolist(), found.files, strict=True)
-    extra = (
-        ("", [file.name if i == at else "" for i in range(len(header))], [""] * 5, [file]) for file in found.unlisted
-    )
+
+def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.DataFrame]:
+    """The rows that import, and the list of all that does not."""
+    names = plan.table[plan.roles.image].tolist()
+    labels = plan.rows["label"].tolist()
+    problems = plan.rows["problem"].tolist()
+    row_of_file: dict[tuple[str, str], int] = {}
+    first_copy: dict[tuple[str, str], Source] = {}
+    skipped = dict(plan.skipped)
     kept = []
-    left_out = [["", name, reason, ""] for name, reason in found.skipped]
-    copies = 0
-    first_row: dict[tuple[str, str], tuple[str, str]] = {}
-    seen = set()
-    for position, (number, cells, (label, domain, group, patient, problem), match) in enumerate([*listed, *extra]):
+    failed = {}
+    for row, match in enumerate(plan.files):
         if not match:
-            problem = "No image file has this name." if cells[at] else "The row names no image."
+            failed[row] = "No image file has this name." if names[row] else "The row names no image."
         elif len({opened[file].sha for file in match}) > 1:
-            problem = f"{len(match)} different files fit this name, such as {match[0].name} and {match[1].name}."
-        elif (earlier := first_row.get(match[0][:2])) is not None:
-            differs = f' Its label here, "{label}", differs from "{earlier[1]}" there.' if label != earlier[1] else ""
-            problem = f"The same image as in row {earlier[0]}.{differs}"
-        if problem := problem or opened[match[0]].problem:
-            left_out.append(
-                [
-                    number,
-                    cells[at],
-                    problem,
-                    json.dumps([position, dict(zip(header, cells, strict=True))]) if number else "",
-                ]
-            )
-            continue
-        file = match[0]
-        image = opened[match[0]]
-        copies += len(match) - 1
-        copy = (os.path.basename(file.name).casefold(), image.sha)
-        if not number and not label and copy in seen:
-            copies += 1
-            continue
-        seen.add(copy)
-        first_row[file[:2]] = (number, label)
-        kept.append(([file.name, label, domain, group, patient, image.sha, file.path, file.member], cells, image))
-    if not kept:
-        raise SeplError(f"No image could be imported. {left_out[0][1]}: {left_out[0][2]}")
+            failed[row] = f"{len(match)} different files fit this name, such as {match[0].name} and {match[1].name}."
+        elif (earlier := row_of_file.get(match[0][:2])) is not None:
+            failed[row] = f"The same image as in row {plan.numbers[earlier]}."
+            if labels[row] != labels[earlier]:
+                failed[row] += f' Its label here, "{labels[row]}", differs from "{labels[earlier]}" there.'
+        elif problem := problems[row] or opened[match[0]].problem:
+            failed[row] = problem
+        else:
+            file = match[0]
+            first = first_copy.setdefault((os.path.basename(file.name).casefold(), opened[file].sha), file)
+            is_spare = first != file and not plan.numbers[row] and not labels[row]
+            skipped |= dict.fromkeys(match[not is_spare :], f"{PASSED_OVER}it is a second copy of {first.name}.")
+            if not is_spare:
+                row_of_file[file[:2]] = row
+                kept.append(row)
 
-    images = pd.DataFrame([row[0] for row in kept], columns=studies.COLUMNS[1:-1], dtype=str)
-    images["stamp"] = images["path"].map({path: sources.stamp(path) for path in images["path"].unique()})
-    patients = pd.Series([image.dicom_patient for *_, image in kept], dtype=str)
-    if found.dicom_groups and len(set(patients) - {""}) > 1:  # anonymisers often give every file one id
-        images["group"] = images["group"].where(images["group"] != "", patients)
-        images["patient"] = images["patient"].where(images["patient"] != "", patients)
-    sketches = np.frombuffer(b"".join(image.sketch for *_, image in kept), np.uint8).reshape(
-        -1, SKETCH_SIDE, SKETCH_SIDE
-    )
-    table = pd.DataFrame([row[1] for row in kept], columns=header, dtype=str)
-    return Content(
-        images, table, sketches, pd.DataFrame(left_out, columns=[*studies.LEFT_OUT, "cells"], dtype=str)
-    ), copies
+    # A row of a table keeps its cells, so that the export gives it back in its place.
+    cells = plan.table.loc[list(failed)].to_dict("index")
+    rows = [
+        [plan.numbers[row], names[row], reason, json.dumps([row, cells[row]]) if plan.numbers[row] else ""]
+        for row, reason in failed.items()
+    ]
+    rows += [["", file.name, reason, ""] for file, reason in skipped.items() if file[:2] not in row_of_file]
+    if not kept:
+        raise SeplError(f"No image could be imported. {rows[0][1]}: {rows[0][2]}")
+    return kept, pd.DataFrame(rows, columns=[*studies.LEFT_OUT, "cells"], dtype=str)
+
+
+def _group_by_dicom(images: pd.DataFrame, found: list[Opened], before: Content | None) -> None:
+    codes = pd.Series([one.dicom_patient for one in found], dtype=str)
+    earlier = before.images["patient"] if before else codes[:0]
+    distinct = {*codes.unique(), *earlier[earlier.str.startswith(DICOM_PATIENT)].unique()} - {""}
+    if len(distinct) > 1:  # anonymisers often give every file one id
+        for column in ("group", "patient"):
+            images[column] = images[column].where(images[column] != "", codes)
 
 
 def short_ids(names: list[str], taken: frozenset[str] = frozenset()) -> list[str]:
@@ -139,4 +158,5 @@ def _open(file: Source, known: dict[str, bytes], salt: str) -> Opened:
     except SeplError as error:
         return Opened(problem=str(error))
     patient = dicom.patient_id(data)  # only a one-way code for it is kept
-    return Opened(sha, sketch, patient and f"patient {studies.fingerprint(f'{salt}/{patient}'.encode())[:12]}")
+    code = patient and DICOM_PATIENT + studies.fingerprint(f"{salt}/{patient}".encode())[:12]
+    return Opened(sha, sketch, code, dicom.details(data))

@@ -1,115 +1,107 @@
-"""Create a study, import it again, or add images to it."""
+"""Create a study, import it again, or add to it."""
 
+import copy
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pandas as pd
-from filelock import FileLock
 
-from sepl_core.data import columns, confirmation, ham10000, limits, sources
-from sepl_core.data.columns import Roles
-from sepl_core.data.scan import Scan, scan
+from sepl_core.data import columns, confirmation, sources
 from sepl_core.errors import SeplError
-from sepl_core.importing import labels as labelling
-from sepl_core.importing.reading import read_images, short_ids, unpack_arrays
+from sepl_core.importing import changes, classes, memory, merging
+from sepl_core.importing.changes import Draft
+from sepl_core.importing.choices import Choices
+from sepl_core.importing.inventory import Inventory
+from sepl_core.importing.plan import Plan, make_plan
+from sepl_core.importing.reading import read_images, unpack_arrays
 from sepl_core.progress import Progress, silent
 from sepl_core.workspace import files, studies
 from sepl_core.workspace.studies import Content, Info, Study
 
 
-def import_study(
-    paths: str | Path | Sequence[str | Path],
-    name: str,
-    *,
-    labels: str | Path | None = None,
-    roles: Roles | None = None,
-    cuts: Sequence[float] = (),
-    serious: Sequence[str] | None = None,
-    order: Sequence[str] | None = None,
-    confirmed: str | None = None,
-    trusted: Sequence[str] | None = None,
-    add: bool = False,
-    uploads: Path | None = None,
-    roots: Sequence[Path] | None = None,
-    progress: Progress = silent,
-    shelf: str = "studies",
-) -> Study:
-    """Import folders, zips, tables or .npz files. Images stay where they are, but for those in `uploads`.
+@dataclass
+class Request:
+    paths: Sequence[str | Path]
+    name: str
+    """Of the study. With `add`, its id will do."""
+    labels: str | Path | None = None
+    choices: Choices = field(default_factory=Choices)
+    cuts: Sequence[float] = ()
+    serious: Sequence[str] | None = None
+    order: Sequence[str] | None = None
+    """The classes as grades, from the lowest up."""
+    confirmed: str | None = None
+    """The column that says how each label was confirmed."""
+    trusted: Sequence[str] | None = None
+    """Its values that prove a label."""
+    add: bool = False
+    replace: bool = False
+    """When importing again, remove even the images that came from elsewhere."""
+    uploads: Path | None = None
+    """Images in this folder are copied into the study. All others stay where they are."""
+    roots: Sequence[Path] | None = None
+    shelf: str = "studies"
 
-    `confirmed` names the column that says how each label was confirmed, and `trusted` its values that prove a label.
-    A study of this name is imported again and keeps its decisions and runs; with `add` it gains the new images.
+    def inventory(self) -> Inventory:
+        return Inventory(list(map(Path, self.paths)), Path(self.labels) if self.labels else None, self.roots)
+
+    def study(self) -> Study | None:
+        name = files.clean_name(self.name, "study")
+        return studies.find(name) if self.add else studies.by_name(name, self.shelf)
+
+
+def import_study(
+    paths: str | Path | Sequence[str | Path], name: str, *, progress: Progress = silent, **options: Any
+) -> Study:
+    """Import folders, zips, tables or .npz files. `options` are the fields of `Request`.
+
+    A study of this name is imported again and keeps its decisions and runs; with `add` it gains what is new.
     """
-    name = files.clean_name(name, "study")
+    request = Request([paths] if isinstance(paths, str | Path) else paths, name, **options)
     progress("Looking through the files", 0, 0)
-    given = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
-    found = scan(given, Path(labels) if labels else None, roles, roots)
-    meaning = labelling.interpret(found.table, found.roles, cuts)
-    with FileLock(files.home() / "studies.lock"), files.scratch() as scratch:
-        old = studies.find(name) if add else studies.by_name(name, shelf)
-        before = old.content() if old else None
-        study_id = old.id if old else files.new_id()
+    with drafted(request, plan_for(request), progress) as draft:
+        return draft.apply()
+
+
+def plan_for(request: Request, found: Inventory | None = None) -> Plan:
+    study = request.study()
+    # Ranges are made from the whole study, once the addition has joined it.
+    cuts = () if request.add else request.cuts
+    return make_plan(found or request.inventory(), request.choices, cuts, memory.context_of(study, request.add))
+
+
+@contextmanager
+def drafted(request: Request, plan: Plan, progress: Progress = silent) -> Iterator[Draft]:
+    """The study as it would be. Nothing changes unless the block applies or holds the draft."""
+    plan.check_settled()
+    before = request.study()
+    target = before.folder if before else files.home(request.shelf) / files.new_id()
+    base = changes.version(target)
+    info = copy.deepcopy(before.info) if before else Info(files.clean_name(request.name, "study"), files.now())
+    with files.scratch() as scratch:
         own = Path("files", files.new_id())
         (scratch / own).mkdir(parents=True)
-        if found.arrays:
-            unpack_arrays(found, scratch / own, progress)
-        known = dict(zip(before.images["sha"], map(bytes, before.sketches), strict=True)) if before else {}
-        content, copies = read_images(found, meaning, known, study_id, progress)
-        _own_files(content, scratch, own, uploads)
-
-        info = old.info if old else Info(name, files.now())
-        if add and before:
-            content = _append(before, content, info, found.roles)
+        if plan.arrays:
+            unpack_arrays(plan, scratch / own, progress)
+        content = read_images(plan, before and before.content(), target.name, progress)
+        _own_files(content, scratch, own, request.uploads)
+        if before and request.add:
+            content = _add(before, content, info, request, plan)
         else:
-            if old and not content.images["sha"].isin(known).any():
-                raise SeplError(f'The study "{name}" holds other images. Choose another name, or add these to it.')
-            content.images["image_id"] = short_ids(content.images["image_id"].tolist())
-            content.images["key"] = _keys(content.images)
-            _record_roles(info, found, cuts)
-        describe(info, content, copies)
-        set_confirmation(info, content.table, confirmed, trusted)
-        if serious is not None:
-            if unknown := set(serious) - set(info.classes):
-                raise SeplError(f'There is no class "{unknown.pop()}". Classes: {", ".join(info.classes)}.')
-            info.serious = list(serious)
-        if order:
-            info.classes = list(order)
-            info.ordered = True
+            content = _import(before, content, info, request, plan)
+        classes.describe(info, content)
+        if request.order is not None:
+            classes.set_order(info, request.order)
+        if request.serious is not None:
+            info.serious = classes.existing(info, request.serious)
+        classes.describe(info, content)
         progress("Saving", 0, 0)
-        sources.close_zips()
-        folder = files.home(shelf) / study_id
-        if old:
-            if any((scratch / own).iterdir()):
-                (folder / "files").mkdir(exist_ok=True)
-                (scratch / own).rename(folder / own)
-            studies.write(folder, info, content)
-        else:
-            studies.write(scratch, info, content)
-            scratch.rename(folder)
-    return Study(folder)
-
-
-def describe(info: Info, content: Content, copies: int = 0) -> None:
-    """Bring the classes and notes up to date with the content."""
-    images = content.images
-    classes = sorted(set(images["label"]) - {""})
-    limits.check(len(classes), limits.CLASSES, "classes")
-    limits.check(len(images), limits.ROWS, "images")
-    if ham10000.uses_its_codes(classes):
-        names = {**ham10000.NAMES, "other": "Other lesion"}
-        info.class_names = {label: names[label] for label in classes if label in names}
-        info.serious += [label for label in ham10000.SERIOUS if label not in info.classes]
-    info.classes = classes
-    info.serious = [label for label in classes if label in info.serious]
-    blank = {column: int((images[column] == "").sum()) for column in ("label", "domain", "group")}
-    notes = {
-        "without a label. They get a prediction, and are not trained on.": blank["label"],
-        "without a domain. They are used only when training on all domains.": blank["domain"] % len(images),
-        "without a group. Each is treated as a separate case.": blank["group"] % len(images),
-        "stored a second time under the same name. One copy is used.": copies,
-    }
-    info.notes = [f"{count:,} image{'s' * (count > 1)} {text}" for text, count in notes.items() if count]
+        yield Draft.write(scratch, target, info, content, before, base)
 
 
 def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, trusted: Sequence[str] | None) -> None:
@@ -136,11 +128,45 @@ def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, truste
         info.roles["confirmed"] = chosen
 
 
-def _record_roles(info: Info, found: Scan, cuts: Sequence[float]) -> None:
-    info.roles |= {role: getattr(found.roles, role) or "" for role in ("image", "label", "domain", "group")}
-    info.readers = found.roles.readers or []
-    info.one_hot = found.roles.one_hot
-    info.cuts = list(cuts)
+def _import(before: Study | None, content: Content, info: Info, request: Request, plan: Plan) -> Content:
+    same_domain = before and before.info.roles.get("domain") == plan.roles.domain
+    memory.record(info, plan, request.cuts or (info.cuts if same_domain else ()))
+    info.imported = len(content.images)
+    if before is None:
+        merging.identify(content.images)
+    elif content.images["sha"].isin(before.images["sha"]).any():
+        content = merging.import_again(before, content, info, list(map(Path, request.paths)), request.replace)
+    else:
+        raise SeplError(f'The study "{info.name}" holds other images. Choose another name, or add these to it.')
+    set_confirmation(info, content.table, request.confirmed, request.trusted)
+    return content
+
+
+def _add(before: Study, new: Content, info: Info, request: Request, plan: Plan) -> Content:
+    proof = columns.find(new.table, request.confirmed) if request.confirmed else ""
+    if proof and info.roles.get("confirmed", proof) not in ("", *new.table):
+        plan.names[proof] = info.roles["confirmed"]
+    new.table = new.table.rename(columns=plan.names)
+    new.left_out["cells"] = [text and _renamed(text, plan.names) for text in new.left_out["cells"]]
+    memory.record_addition(info, plan, request.choices, list(before.table))
+    info.cuts = list(request.cuts) or info.cuts
+    if info.imported is None:
+        info.imported = len(before.images)
+    content = merging.add(before.content(), new, info, info.readers != before.info.readers)
+
+    trusted_before = before.info.trusted
+    set_confirmation(info, content.table, plan.names.get(proof, request.confirmed), request.trusted)
+    column = info.roles.get("confirmed", "")
+    if column in new.table and column == before.info.roles.get("confirmed"):  # the new table has its own words
+        seen = set(map(str.casefold, confirmation.values(before.table[column])))
+        fresh = [value for value in confirmation.proven_values(new.table[column]) if value.casefold() not in seen]
+        info.trusted = list(dict.fromkeys([*trusted_before, *(fresh if request.trusted is None else info.trusted)]))
+    return content
+
+
+def _renamed(text: str, names: dict[str, str]) -> str:
+    place, cells = json.loads(text)
+    return json.dumps([place, {names.get(name, name): cell for name, cell in cells.items()}])
 
 
 def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None) -> None:
@@ -154,37 +180,5 @@ def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None)
             shutil.copy(path, target)
             moved[str(path)] = target.relative_to(scratch).as_posix()
     stamps = {path: sources.stamp(str(scratch / place)) for path, place in moved.items()}
-    for column, changes in (("stamp", stamps), ("path", moved)):
-        content.images[column] = content.images["path"].map(changes).astype(str).fillna(content.images[column])
-
-
-def _keys(images: pd.DataFrame) -> pd.Series:
-    """Files with the same bytes are told apart by their names, whatever the order of the rows."""
-    names = images["image_id"].map(lambda name: studies.fingerprint(name.encode())[:8])
-    first = ~images.sort_values("image_id")["sha"].duplicated().sort_index()
-    return images["sha"].where(first, images["sha"] + "-" + names)
-
-
-def _append(before: Content, new: Content, info: Info, roles: Roles) -> Content:
-    repeated = new.images["sha"].isin(before.images["sha"]).to_numpy()
-    again = pd.DataFrame(
-        {"row": "", "image": new.images["image_id"][repeated], "reason": "Already in the study.", "cells": ""}
-    )
-    images = new.images[~repeated].copy()
-    images["image_id"] = short_ids(images["image_id"].tolist(), frozenset(before.images["image_id"]))
-    images["key"] = _keys(images)
-    renamed = {
-        getattr(roles, role): column for role, column in info.roles.items() if column and getattr(roles, role, "")
-    }
-    table = (
-        new.table[~repeated].drop(columns=set(renamed.values()) - set(renamed), errors="ignore").rename(columns=renamed)
-    )
-    table = pd.concat([before.table, table], ignore_index=True).fillna("")
-    for column in ("label", "domain", "group", "patient"):  # the study's spelling wins
-        spelling = {text.casefold(): text for text in before.images[column].unique()}
-        images[column] = [spelling.get(text.casefold(), text) for text in images[column]]
-    images = pd.concat([before.images, images], ignore_index=True)
-    if (column := info.roles["domain"]) and (table[column][len(before.images) :] != "").any():
-        images["domain"] = labelling.interpret(table, Roles(domain=column), info.cuts)["domain"]
-    left_out = pd.concat([before.left_out, new.left_out, again], ignore_index=True)
-    return Content(images, table, np.concatenate([before.sketches, new.sketches[~repeated]]), left_out)
+    for column, values in (("stamp", stamps), ("path", moved)):
+        content.images[column] = content.images["path"].map(values).astype(str).fillna(content.images[column])

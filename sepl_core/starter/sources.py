@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from sepl_core.data import ham10000
-from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
+from sepl_core.importing.choices import Choices
 from sepl_core.importing.study import import_study
 from sepl_core.progress import Progress
 from sepl_core.workspace import files, studies
@@ -29,11 +29,13 @@ def gather(ham: Path, milk: Path | None, overlap: Path | None, progress: Progres
     if bool(milk) != bool(overlap):
         raise SeplError("MILK10k repeats lesions of HAM10000 and of public test sets. Give both --milk and --overlap.")
     tables = [_ham_table(ham, progress), *([_milk_table(milk, overlap)] if milk and overlap else [])]
-    roles = Roles(image="image", label="label", domain="clinic", group="lesion_id")
+    choices = Choices(image="image", label="label", domain="clinic", group="lesion_id")
     with files.scratch() as scratch:
         pd.concat(tables).to_csv(table := scratch / "starter.csv", index=False)
         paths = list(filter(None, [ham, milk]))
-        return import_study(paths, "Starter images", labels=table, roles=roles, progress=progress, shelf=studies.HIDDEN)
+        return import_study(
+            paths, "Starter images", labels=table, choices=choices, progress=progress, shelf=studies.HIDDEN
+        )
 
 
 def used_as(study: Study, *uses: str) -> Study:

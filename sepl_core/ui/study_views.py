@@ -6,17 +6,14 @@ import pandas as pd
 import streamlit as st
 
 from sepl_core import spreadsheet, wording
-from sepl_core.data import columns, confirmation, setups
-from sepl_core.errors import SeplError
+from sepl_core.data import setups
 from sepl_core.importing import derived
-from sepl_core.importing.study import set_confirmation
 from sepl_core.reporting import shortcuts
-from sepl_core.ui import explore, moved_images, selection
+from sepl_core.ui import explore, moved_images, selection, study_edits
 from sepl_core.ui.text import Bar, go, guarded, plain
 from sepl_core.workspace.studies import Study
 
 GALLERY = 24
-NONE = "(none)"
 
 
 def overview(study: Study) -> None:
@@ -37,18 +34,23 @@ def overview(study: Study) -> None:
         proof = f"“{study.info.roles['confirmed']}” is {wording.listed(study.info.trusted)}"
         trusted = wording.counted(int(study.trusted.sum()), "label")
         st.info(plain(f"Trusted over the model: {trusted}, where {proof}."), icon=":material/verified:")
+    if study.info.serious:
+        names = wording.listed(list(map(study.class_name, study.info.serious)), "and")
+        st.info(plain(f"Serious, and so not to be missed: {names}."), icon=":material/priority_high:")
     for note in study.info.notes:
         st.info(plain(note), icon=":material/info:")
     if study.info.readers:
         st.info(plain(f"Labels were merged from the readers {', '.join(study.info.readers)}."), icon=":material/group:")
     with st.container(horizontal=True):
         go("Train a model", "train")
+        if study.info.classes and st.button(
+            "Edit the classes", help="Name, merge or order them, and mark the serious ones."
+        ):
+            study_edits.edit_classes(study)
         with st.popover(f"Change the {word}s"):
-            _domains(study)
-        with st.popover("Mark serious classes"):
-            _serious(study)
+            study_edits.edit_domains(study)
         with st.popover("Mark proven labels"):
-            _proven(study)
+            study_edits.edit_proven(study)
         if (setup := setups.available(images, study.table)) and not study.info.setup:
             hint = "Makes a second study with the images, classes and domains of the paper's experiment."
             if st.button(f"Use the paper's {setup} set-up", help=hint):
@@ -57,6 +59,9 @@ def overview(study: Study) -> None:
                     st.rerun()
     moved_images.notice(study)
     _shortcuts(study)
+    if study.info.plan:
+        with st.expander("How the files were read"):
+            st.markdown("\n".join(f"- {plain(step)}" for step in study.info.plan))
 
 
 def gallery(study: Study) -> None:
@@ -75,9 +80,10 @@ def left_out(study: Study) -> None:
         st.success("Nothing was left out: every row and every image came in.", icon=":material/check_circle:")
         return
     table = study.left_out[["row", "image", "reason"]].rename(columns=str.title)
-    st.write(
-        f"{wording.counted(len(table), 'row')} could not be imported. Mend them and import again under the same name."
-    )
+    if count := len(study.not_imported):
+        st.write(f"Rows or images that could not be imported: {count:,}. Mend them, then use *Add images or labels*.")
+    else:
+        st.write("Every row and every image came in. These other files were not needed.")
     st.dataframe(table, hide_index=True)
     st.download_button(
         "Download this list", lambda: spreadsheet.to_csv(table, bom=True), "left-out.csv", icon=":material/download:"
@@ -136,63 +142,3 @@ def _shortcuts(study: Study) -> None:
                 f"Trust a test on a held-out {study.domain_word}" if study.domains else "Trust a test at another clinic"
             )
             st.caption(f"{tested} over one on these images. Counts are of one image for each {study.group_word}.")
-
-
-def _domains(study: Study) -> None:
-    options = [
-        NONE,
-        *(
-            column
-            for column in study.table.columns
-            if column not in (study.info.roles["image"], study.info.roles["label"])
-        ),
-    ]
-    now = study.info.roles["domain"]
-    column = st.selectbox("Split by", options, options.index(now) if now in options else 0, key=f"split {study.id}")
-    text = ""
-    if column != NONE and columns.numbers(study.table[column][:500]).count():
-        usual = " ".join(f"{cut:g}" for cut in study.info.cuts) if column == now else ""
-        text = st.text_input("Cut after these values", usual, placeholder="Empty for four equal parts")
-    if st.button("Apply", type="primary", key="apply domains"):
-        with guarded():
-            cuts = columns.numbers(pd.Series(text.replace(";", " ").replace(", ", " ").split(), dtype=str))
-            if cuts.isna().any():
-                raise SeplError("Give the cuts as numbers with spaces between them, such as 40 50 65.")
-            derived.split_by(study, "" if column == NONE else column, cuts.tolist())
-            st.rerun()
-
-
-def _serious(study: Study) -> None:
-    st.caption("Models trained from now on flag an image for attention when one of these cannot be ruled out.")
-    chosen = st.multiselect(
-        "Serious classes", study.info.classes, study.info.serious, study.class_name, key=f"serious {study.id}"
-    )
-    if chosen != study.info.serious:
-        study.info.serious = chosen
-        study.save_info()
-
-
-def _proven(study: Study) -> None:
-    st.caption(
-        "Models trained from now on treat these labels as right, but for a rare clerical mix-up. "
-        "The column never affects a prediction."
-    )
-    roles = study.info.roles
-    options = [NONE, *(column for column in study.table.columns if column != roles["image"])]
-    now = roles.get("confirmed")
-    place = options.index(now) if now in options else 0
-    column = st.selectbox("How each label was confirmed", options, place, key=f"confirmed {study.id}")
-    trusted: list[str] = []
-    if column != NONE:
-        values = confirmation.values(study.table[column])
-        if len(values) > confirmation.MOST_VALUES:
-            st.info(f"That column has {len(values):,} different values. Choose one that names a few kinds of proof.")
-            return
-        usual = study.info.trusted if column == now else confirmation.proven_values(study.table[column])
-        ticked = [value for value in values if value.casefold() in map(str.casefold, usual)]
-        trusted = st.multiselect("Values that prove a label", values, ticked, key=f"trusted {study.id} {column}")
-    if st.button("Apply", type="primary", key="apply proven"):
-        with guarded():
-            set_confirmation(study.info, study.table, "" if column == NONE else column, trusted)
-            study.save_info()
-            st.rerun()

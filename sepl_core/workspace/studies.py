@@ -23,6 +23,8 @@ from sepl_core.workspace import files, format_1
 COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "path", "member", "stamp"]
 """`key` follows the image's content, so decisions find their image again after a re-import."""
 LEFT_OUT = ["row", "image", "reason"]
+PASSED_OVER = "Passed over: "
+"""Begins the reason for a file that was never one of the study's images, such as a licence or a mask."""
 SKETCH_SIDE = 24
 DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "institution", "scanner", "device")
 GROUP_WORDS = ("lesion", "patient", "participant", "subject")
@@ -58,6 +60,20 @@ class Info:
     """Whether `classes` are grades, from the lowest to the highest."""
     tables: list[str] = field(default_factory=list)
     """The absolute paths of the tables that it was imported from."""
+    plan: list[str] = field(default_factory=list)
+    """How its files were read, in sentences."""
+    answers: dict[str, str] = field(default_factory=dict)
+    """The plan's choices other than columns, which hold for later additions."""
+    imported: int | None = None
+    """How many of its first images came with the last whole import. The rest were added."""
+    grades: list[str] = field(default_factory=list)
+    """The order that was given, which may name grades that no image has yet."""
+    merged: dict[str, str] = field(default_factory=dict)
+    """The class for each label that a user renamed or merged. Later imports follow it."""
+    former: dict[str, str] = field(default_factory=dict)
+    """The class for each label that it once had, which the log and older runs may still use."""
+    change: list[str] = field(default_factory=list)
+    """What the last change did, in sentences."""
 
 
 @dataclass
@@ -171,8 +187,19 @@ class Study:
         view.images = images.reset_index(drop=True)
         view.table = self.table.loc[images.index].reset_index(drop=True)
         view._rows = images.index.to_numpy()
-        view.info.classes = sorted(set(images["label"]) - {""})
+        labels = set(images["label"]) - {""}
+        view.info.ordered &= labels <= set(self.info.classes)
+        view.info.classes = sorted(labels, key=self.info.classes.index if view.info.ordered else None)
         return view
+
+    def class_now(self, label: str) -> str:
+        """What has become of a label from the log or from an older run."""
+        return self.info.former.get(label, label)
+
+    @property
+    def not_imported(self) -> pd.DataFrame:
+        """The rows and images that were left out, without the files that were never images."""
+        return self.left_out[~self.left_out["reason"].str.startswith(PASSED_OVER)]
 
     def class_name(self, label: str) -> str:
         return self.info.class_names.get(label, label)

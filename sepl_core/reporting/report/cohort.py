@@ -30,7 +30,7 @@ def flow(subject: Subject) -> Table:
     scores = subject.scores
     study = subject.study
     count = len(scores.keys)
-    left_out = Counter(map(_nameless, study.left_out["reason"]))
+    left_out = Counter(map(_nameless, study.not_imported["reason"]))
     tested = np.isin(np.arange(count), subject.answers.rows)
     has_label = tables.in_run(subject.run, study, study.images["label"]) != ""
     apart = subject.result.kind != FOLDS

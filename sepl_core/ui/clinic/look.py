@@ -1,15 +1,14 @@
 """Step 1: give the clinic's images, and see how they differ."""
 
-from dataclasses import asdict
 
 import numpy as np
 import streamlit as st
 
-from sepl_core.data.columns import Roles
 from sepl_core.errors import SeplError
+from sepl_core.importing.choices import Choices
 from sepl_core.reporting import decision, verdict
 from sepl_core.review import classes
-from sepl_core.ui import import_form, pictures, selection
+from sepl_core.ui import import_form, import_plan, pictures, selection
 from sepl_core.ui.clinic.trial import Trial, to_step
 from sepl_core.ui.results import summary
 from sepl_core.ui.text import go, guarded, plain
@@ -28,20 +27,24 @@ def new_clinic_form(source: Run | None) -> None:
     )
     path = import_form.typed_path(st.text_input("Or the path of their folder", disabled=bool(uploads)))
     labelled = st.checkbox("Folder names or a table among the files give the diagnoses")
-    if not st.button("Look at the images", type="primary"):
-        return
     with guarded():
-        name = files.clean_name(name, "clinic")
-        if studies.by_name(name):
+        plan = None
+        if request := import_form.request_for(uploads, path):
+            request.name = name.strip() or request.name
+            request.choices = Choices() if labelled else Choices(label="", domain="", readers=[])
+            if not (plan := import_plan.settle(request)):
+                return
+            if labelled:
+                import_plan.show(plan)
+        if not st.button("Look at the images", type="primary"):
+            return
+        if studies.by_name(name := files.clean_name(name, "clinic")):
             raise SeplError(
                 f'There is already a study called "{name}". Choose another name, or pick it in the sidebar.'
             )
-        folder = import_form.staged(uploads) if uploads else None
-        if not (paths := sorted(folder.iterdir()) if folder else [path] if path else []):
+        if not request or not plan:
             raise SeplError("Give the clinic's images, or the path of their folder.")
-        roles = Roles() if labelled else Roles(label="", domain="", readers=[])
-        request = {"name": name, "roles": asdict(roles), "add": False, "model": source and source.id}
-        import_form.start_job("look", f"Looking at {name}", request, paths, None, folder)
+        import_form.start_job("look", f"Looking at {name}", request, plan, model=source and source.id)
 
 
 def show(trial: Trial, looked: Run) -> None:

@@ -1,0 +1,156 @@
+"""A change to a study is built beside it, can be looked at, takes effect in one step, and can be undone."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+
+from sepl_core.data import sources
+from sepl_core.errors import SeplError
+from sepl_core.importing import classes, difference
+from sepl_core.workspace import files, studies
+from sepl_core.workspace.studies import Content, Info, Study
+
+FILE = "study.sqlite"
+NOTE = "change.json"
+UNDO_STEPS = 5
+"""Each holds a whole copy of the study's table."""
+OUTRUN = "The study was changed elsewhere in the meantime, so this was not applied. Please do it again."
+
+
+class Draft:
+    """A folder with the study's next table, any files that come with it, and a note of the version that it follows."""
+
+    def __init__(self, folder: Path, target: Path) -> None:
+        self.folder = folder
+        self.target = target
+
+    @classmethod
+    def write(
+        cls, folder: Path, target: Path, info: Info, content: Content, before: Study | None, base: str
+    ) -> "Draft":
+        """`base` is the `version` of `before` when it was read."""
+        if before:
+            sentences = difference.sentences(before, info, content)
+            info.change = sentences or info.change
+            files.write_json(folder / NOTE, {"version": base, "sentences": sentences})
+        studies.write(folder, info, content)
+        return cls(folder, target)
+
+    @property
+    def study(self) -> Study:
+        return Study(self.folder)
+
+    @property
+    def is_current(self) -> bool:
+        return files.read_json(self.folder / NOTE)["version"] == version(self.target)
+
+    @property
+    def sentences(self) -> list[str]:
+        """What it changes in a study that exists."""
+        return files.read_json(self.folder / NOTE)["sentences"]
+
+    def apply(self, undoable: bool = True) -> Study:
+        sources.close_zips()
+        with _lock():
+            if not (self.folder / FILE).exists():
+                raise SeplError("That change has already been applied or discarded.")
+            if (self.folder / NOTE).exists():
+                self._replace(undoable)
+            elif studies.by_name(self.study.info.name, self.target.parent.relative_to(files.home()).as_posix()):
+                raise SeplError(
+                    f'A study called "{self.study.info.name}" was made in the meantime. Choose another name.'
+                )
+            else:
+                self.folder.rename(self.target)
+        return Study(self.target)
+
+    def hold(self) -> None:
+        """Keep it with the study, in place of any other, until it is applied or discarded."""
+        sources.close_zips()
+        with _lock():
+            if (waiting := self.target / "pending").exists():
+                files.remove(waiting)
+            self.folder.rename(waiting)
+
+    def discard(self) -> None:
+        with _lock():
+            if self.folder.exists():
+                files.remove(self.folder)
+
+    def _replace(self, undoable: bool) -> None:
+        if not self.is_current:
+            raise SeplError(OUTRUN)
+        for own in (self.folder / "files").glob("*"):
+            if any(own.iterdir()):
+                (self.target / "files").mkdir(exist_ok=True)
+                own.rename(self.target / "files" / own.name)
+        (self.target / "history").mkdir(exist_ok=True)
+        earlier = _history(self.target)
+        if undoable and self.sentences:
+            shutil.copy(self.target / FILE, self.folder / "earlier")
+            number = int(earlier[-1].stem) + 1 if earlier else 1
+            (self.folder / "earlier").replace(self.target / "history" / f"{number}.sqlite")
+        (self.folder / FILE).replace(self.target / FILE)
+        for stale in _history(self.target)[:-UNDO_STEPS] if undoable else earlier:
+            stale.unlink()
+        files.remove(self.folder)
+
+
+def version(folder: Path) -> str:
+    return sources.stamp(str(folder / FILE))
+
+
+def pending(study: Study) -> Draft | None:
+    return Draft(study.folder / "pending", study.folder) if (study.folder / "pending" / FILE).exists() else None
+
+
+@contextmanager
+def editing(study: Study) -> Iterator[tuple[Info, Content]]:
+    """The study as it is on disk now, whatever another tab has done to it. What the block changes is applied."""
+    base = version(study.folder)
+    before = Study(study.folder)
+    working = Study(study.folder)
+    content = working.content()
+    yield working.info, content
+    classes.describe(working.info, content)
+    with files.scratch() as scratch:
+        draft = Draft.write(scratch, study.folder, working.info, content, before, base)
+        if draft.sentences:
+            draft.apply()
+
+
+def can_undo(study: Study) -> bool:
+    return bool(_history(study.folder))
+
+
+def undo(study: Study, seen: str | None = None) -> Study:
+    """Back to the table before the last change. `seen` is the `version` whose change the user meant."""
+    with _lock(), files.scratch() as scratch:
+        now = Study(study.folder)
+        if seen not in (None, version(study.folder)):
+            raise SeplError(OUTRUN)
+        if not (earlier := _history(study.folder)):
+            raise SeplError(f'There is no change to undo in "{now.info.name}".')
+        shutil.copy(earlier[-1], scratch / FILE)
+        restored = Study(scratch)
+        restored.info.name = now.info.name
+        restored.info.description = now.info.description
+        # Decisions that were made since may use a name that the undone change gave.
+        former = classes.renamed_between(now.images, restored.images) | restored.info.former
+        restored.info.former = {old: new for old, new in former.items() if old not in restored.info.classes}
+        restored.save_info()
+        (scratch / FILE).replace(study.folder / FILE)
+        earlier[-1].unlink()
+    return Study(study.folder)
+
+
+def _history(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((folder / "history").glob("*.sqlite"), key=lambda path: int(path.stem))
+
+
+def _lock() -> FileLock:
+    return FileLock(files.home() / "studies.lock")

@@ -1,0 +1,248 @@
+"""What each level of folders stands for, as a pattern such as domain/class, and the columns that follow from it."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable
+
+import pandas as pd
+
+from sepl_core.data import columns, ham10000
+from sepl_core.errors import SeplError
+from sepl_core.importing.choices import quoted
+
+SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
+CONTAINERS = frozenset({"image", "images", "img", "imgs", "photos", "pictures", "files", "data", "dicom"})
+"""Names that say nothing about what is in the folder."""
+DIAGNOSES = frozenset({"benign", "malignant", "normal", "abnormal", "healthy", "positive", "negative", "cancer"})
+CASE = re.compile(r"(patient|pat|pt|case|subject|sub|participant|lesion|study|exam|visit)[\W_]*(id|no)?[\W_]*\d+\w*")
+PART = re.compile(r"(part|batch|images?|zip|disc)[\W_]*\d+$")
+COLUMN_OF = {"domain": "domain", "class": "label", "patient": "group"}
+IGNORED = "_"
+ANY = "..."
+"""As many folders as there are."""
+
+Path = tuple[str, ...]
+Pattern = tuple[str, ...]
+
+
+class Folders:
+    def __init__(self, names: list[str], top: str = "") -> None:
+        """`top` is the folder that holds them all. It is used only by a pattern with a level to spare."""
+        folders = [name.rpartition("/")[0] for name in names]
+        levels = {folder: _levels(folder) for folder in set(folders)}
+        splits = {folder: next((p for p in folder.lower().split("/") if p in SPLITS), "") for folder in levels}
+        self.paths = [levels[folder] for folder in folders]
+        self.splits = [splits[folder] for folder in folders]
+        self.sizes = Counter(self.paths)
+        self.top = top
+
+    def columns(self, pattern: str) -> pd.DataFrame:
+        """Those of group, label and domain that the pattern has, and then any other level that varies."""
+        roles = parse(pattern)
+        cells = self.cells(roles)
+        table = pd.DataFrame([cells[path] for path in self.paths], dtype=str).fillna("")
+        others = [name for name in table if name not in COLUMN_OF and table[name].nunique() > 1]
+        named = [role for role in ("patient", "class", "domain") if role in table]
+        titles = COLUMN_OF | {name: f"folder {number}" for number, name in enumerate(others, 1)}
+        return table[[*named, *others]].rename(columns=titles)
+
+    def cells(self, pattern: Pattern) -> dict[Path, dict[str, str]]:
+        spare = sum(role != ANY for role in pattern) > max(map(len, self.sizes))
+        return {path: _assign(pattern, (self.top, *path) if spare else path) for path in self.sizes}
+
+    def labels(self, pattern: Pattern) -> dict[Path, str]:
+        return {path: cells.get("class", "").casefold() for path, cells in self.cells(pattern).items()}
+
+    def at_depth(self, depth: int) -> pd.DataFrame:
+        """A row for each folder of that depth."""
+        return pd.DataFrame([path for path in self.sizes if len(path) == depth], dtype=str)
+
+    @property
+    def depths(self) -> list[int]:
+        return sorted({len(path) for path in self.sizes} - {0})
+
+
+def parse(pattern: str) -> Pattern:
+    roles = tuple(filter(None, pattern.lower().split("/")))
+    named = [role for role in roles if role != IGNORED]
+    if set(named) - {*COLUMN_OF, ANY} or len(set(named)) < len(named):
+        raise SeplError(
+            f"Write --folders as levels joined by /, such as domain/class. Each is domain, class, patient, "
+            f"{IGNORED} for one that means nothing, or {ANY} for any number of those."
+        )
+    return roles
+
+
+def plausible(folders: Folders) -> list[str]:
+    """One pattern if it is clearly right, and otherwise each that might be."""
+    return ["/".join(_with_domain(folders, pattern)) for pattern in _plausible(folders)]
+
+
+def as_in_study(folders: Folders, earlier: str, class_for: Callable[[str], str | None]) -> list[str]:
+    """For an addition. `earlier` is the study's own pattern. Empty if the study is no help."""
+    return ["/".join(pattern) for pattern in _as_in_study(folders, parse(earlier), class_for)]
+
+
+def still_fits(folders: Folders, pattern: str, class_for: Callable[[str], str | None]) -> bool:
+    """Whether a study's own pattern finds most of the images in the study's classes."""
+    labels = folders.labels(parse(pattern))
+    return 2 * sum(folders.sizes[path] for path, label in labels.items() if class_for(label)) > len(folders.paths)
+
+
+def patients_only(folders: Folders) -> str:
+    """Beside a table of labels, folders count only where they are named as patients."""
+    levels = folders.at_depth(folders.depths[-1]) if folders.depths else pd.DataFrame()
+    named = [level for level in levels if _named_as_cases(levels[level])]
+    return "/".join([IGNORED] * named[0] + ["patient"]) if named and len(folders.depths) == 1 else ""
+
+
+def is_diagnosis(name: str) -> bool:
+    return columns.plain(name) in DIAGNOSES or bool(ham10000.code_of(name))
+
+
+def is_part(name: str) -> bool:
+    return bool(PART.search(name.casefold()))
+
+
+def _with_domain(folders: Folders, pattern: Pattern) -> Pattern:
+    """Where each clinic's images lie at another depth, no one depth shows that the top folder varies."""
+    if "domain" in pattern or "class" not in pattern or len(folders.depths) < 2:
+        return pattern
+    labelled = [path for path, label in folders.labels(pattern).items() if label]
+    leading = range(len(list(itertools.takewhile(IGNORED.__eq__, pattern))))
+    varied = [level for level in leading if len({path[level].casefold() for path in labelled}) > 1]
+    return tuple("domain" if [level] == varied[-1:] else role for level, role in enumerate(pattern))
+
+
+def _levels(folder: str) -> Path:
+    parts = (part for part in folder.split("/") if part and part.lower() not in SPLITS)
+    # Unzipping often wraps a folder in another of the same name.
+    return tuple(name for name, _ in itertools.groupby(parts))
+
+
+def _assign(pattern: Pattern, path: Path) -> dict[str, str]:
+    roles = [f"level {place}" if role == IGNORED else role for place, role in enumerate(pattern)]
+    gap = roles.index(ANY) if ANY in roles else len(roles)
+    from_bottom = dict(zip(reversed(roles[gap + 1 :]), reversed(path[gap:]), strict=False))
+    return dict(zip(roles[:gap], path, strict=False)) | from_bottom
+
+
+def _plausible(folders: Folders) -> list[Pattern]:
+    """One pattern if it is clearly right. The images at each depth suggest some, which the rest must bear out."""
+    suggested = []
+    borne_out = []
+    for depth in folders.depths:
+        for base in _at_one_depth(folders.at_depth(depth)):
+            for pattern in _alignments(base):
+                labels = folders.labels(pattern)
+                classes = {label for path, label in labels.items() if len(path) == depth}
+                suggested.append(pattern)
+                if all(label in classes for label in labels.values() if label):
+                    borne_out.append(pattern)
+    patterns = _distinct(folders, borne_out or suggested)
+    if len(folders.depths) > 1:
+        clinical = [one for one in patterns if any(map(is_diagnosis, set(folders.labels(one).values())))]
+        patterns = clinical or patterns
+    return patterns or _one_class_a_depth(folders)
+
+
+def _one_class_a_depth(folders: Folders) -> list[Pattern]:
+    """No two folders are of one depth, as with mel/ and nv/2023/."""
+    paths = [path for path in folders.sizes if path]
+    for level in range(min(map(len, paths), default=0)):
+        if len({path[level].casefold() for path in paths}) > 1:
+            return [(*[IGNORED] * level, "class"), (ANY, "class")]
+    return [()]
+
+
+def _at_one_depth(levels: pd.DataFrame) -> list[Pattern]:
+    varied = [level for level in levels if levels[level].str.casefold().nunique() > 1]
+    cases = [level for level in varied if _named_as_cases(levels[level])]
+    rest = [level for level in varied if level not in cases]
+
+    def pattern(named: list[int], patients: list[int]) -> Pattern:
+        roles = dict(zip(reversed(named), ("class", "domain"), strict=False)) | dict.fromkeys(patients[:1], "patient")
+        return tuple(roles.get(level, IGNORED) for level in levels)
+
+    if not varied:
+        return []
+    if len(rest) < 2:
+        return [pattern(rest, cases)]
+    outer = levels[rest[-2]].str.casefold()
+    inner = levels[rest[-1]].str.casefold()
+    usual = pattern(rest, cases)
+    swapped = pattern([*rest[:-2], rest[-1], rest[-2]], cases)
+    of_patients = pattern(rest[:-1], [*cases, rest[-1]])
+    # Classes recur in every domain. Folders for patients or lesions are many, and nearly each lies in one place.
+    homes = outer.groupby(inner).nunique()
+    recur = (homes == 1).mean() <= 0.8
+    if inner.map(is_diagnosis).any():
+        return [usual, of_patients] if outer.map(is_diagnosis).any() else [usual]
+    if not recur and len(homes) >= 3 * outer.nunique():
+        return [of_patients]
+    if outer.map(is_diagnosis).any():
+        return [swapped if recur and len(homes) < 3 * outer.nunique() else of_patients, usual]
+    return [usual] if recur else [usual, of_patients]
+
+
+def _named_as_cases(names: pd.Series) -> bool:
+    return names.nunique() > 1 and names.str.casefold().str.fullmatch(CASE).mean() > 0.8
+
+
+def _alignments(pattern: Pattern) -> list[Pattern]:
+    """For images at other depths, whose further folders may lie below the class, just above it, or at the top."""
+    if "class" not in pattern:
+        return [pattern]
+    at = pattern.index("class")
+    return [pattern, (*pattern[:at], ANY, *pattern[at:]), (ANY, *pattern)]
+
+
+def _distinct(folders: Folders, patterns: list[Pattern]) -> list[Pattern]:
+    """Without those that give only some of another's labels, or the same labels and less besides."""
+    readings = {
+        pattern: frozenset((path, label) for path, label in folders.labels(pattern).items() if label)
+        for pattern in patterns
+    }
+    fullest: dict[frozenset[tuple[Path, str]], Pattern] = {}
+    for pattern in sorted(readings, key=lambda pattern: -sum(role in COLUMN_OF for role in pattern)):
+        if not any(readings[pattern] < other for other in readings.values()):
+            fullest.setdefault(readings[pattern], pattern)
+    return sorted(fullest.values(), key=patterns.index)
+
+
+def _as_in_study(folders: Folders, earlier: Pattern, is_class: Callable[[str], str | None]) -> list[Pattern]:
+    """One folder alone shows no pattern, so an addition is read by where the study's classes turn up."""
+    roles = [role for role in earlier if role in COLUMN_OF] or ["class"]
+    if len(folders.depths) > 1 or "class" not in roles:
+        return []
+    depth = max(folders.depths, default=0)
+    levels = [{folders.top}, *map(set, zip(*(path for path in folders.sizes if path), strict=True))]
+    found = [place for place, names in enumerate(levels) if any(map(is_class, names))]
+    own = _plausible(folders)
+
+    def around(at: int) -> Pattern:
+        places = {at + number - roles.index("class"): role for number, role in enumerate(roles)}
+        if len(own) == 1 and own[0][at - 1 : at] == ("class",):
+            places = {place: role for place, role in enumerate(own[0], 1) if role not in roles} | places
+        pattern = tuple(places.get(place, IGNORED) for place in range(depth + 1))
+        return pattern[1:] if pattern[0] == IGNORED or not folders.top else pattern
+
+    if found:
+        return [around(found[-1])]
+    if not earlier or not depth:
+        return []
+    if len(own) == 1 and "class" in own[0]:
+        return [around(own[0].index("class") + 1)]
+    at = depth - (len(roles) - 1 - roles.index("class"))
+    unclear = at > 0 and "class" not in own[0] and not set(map(columns.plain, levels[at])) <= CONTAINERS
+    return [around(at), own[0]] if unclear else []
+
+
+def describe(folders: Folders, text: str) -> str:
+    pattern = parse(text)
+    cells = folders.cells(pattern).values()
+    words = {"class": "classes", "domain": "domains", "patient": "patients"}
+    found = {role: sorted({one[role] for one in cells if role in one})[:3] for role in words if role in pattern}
+    title = "; ".join(f"{words[role]} such as {quoted(names)}" for role, names in found.items())
+    return title[0].upper() + title[1:] if "class" in pattern else "None: these images have no label"

@@ -1,0 +1,223 @@
+"""One table with a row for each image, made from tables, folders or arrays, and each row's file."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from sepl_core.data import columns, npz, sources
+from sepl_core.data.sources import Source
+from sepl_core.errors import SeplError
+from sepl_core.importing import folders, label_columns, locating, sheets
+from sepl_core.importing.choices import Choices, Option, Reasoning, quoted
+from sepl_core.importing.folders import Folders
+from sepl_core.importing.inventory import OTHER_KIND, Inventory
+from sepl_core.importing.locating import Finder, Matches
+from sepl_core.workspace.studies import PASSED_OVER
+
+TEXT_SUFFIXES = ("", ".txt")
+
+
+@dataclass
+class Context:
+    """What a study that exists brings to the plan."""
+
+    earlier: Choices = field(default_factory=Choices)
+    class_for: Callable[[str], str | None] = lambda label: None
+    """The study's class for a label, if it has one."""
+    images: list[Source] = field(default_factory=list)
+    """Those that a table may speak of without their files being given."""
+    table: pd.DataFrame | None = None
+    """The study's own, if the files are added to it."""
+
+    @property
+    def adding(self) -> bool:
+        return self.table is not None
+
+
+@dataclass
+class Listing:
+    table: pd.DataFrame
+    """The user's own columns as text."""
+    numbers: list[str]
+    """Where each row stands in its table; "" for an image that no table lists."""
+    files: Matches
+    """For each row, the files that it may mean. Empty for rows that come from `arrays`."""
+    roles: Choices
+    reasoning: Reasoning
+    tables: list[Source] = field(default_factory=list)
+    arrays: list[Source] = field(default_factory=list)
+    rivals: list[str] = field(default_factory=list)
+    """Columns that name other images."""
+    skipped: dict[Source, str] = field(default_factory=dict)
+    """Whole files that are not imported, each with the reason."""
+    grades: list[str] = field(default_factory=list)
+    """The classes from the lowest up, where the files say that they have an order."""
+
+
+def list_images(found: Inventory, chosen: Choices, context: Context) -> Listing:
+    if found.arrays and not found.images and not found.named_tables:
+        listing = _from_arrays(found)
+    elif found.images or found.named_tables:
+        listing = _from_files(found, chosen, context)
+    else:
+        why = f" {found.bad_zips[0].name}: {sources.UNREADABLE_ZIP}" if found.bad_zips else ""
+        raise SeplError(f"No images were found in {', '.join(path.name for path in found.given)}.{why}")
+    listing.skipped = found.skipped | listing.skipped
+    return listing
+
+
+def _from_arrays(found: Inventory) -> Listing:
+    table = pd.concat(map(npz.label_table, found.arrays), ignore_index=True).fillna("")
+    reasoning = Reasoning(origins={"label": "the arrays' own", "domain": "the files' names"})
+    reasoning.say("Images", f"the arrays in {quoted([array.name for array in found.arrays])}", "MedMNIST's layout")
+    listing = Listing(table, [""] * len(table), [], Choices(image="image"), reasoning, arrays=found.arrays)
+    listing.grades = npz.grades(found.arrays[0].name)
+    listing.skipped = dict.fromkeys(found.tables, sheets.UNUSED)
+    return listing
+
+
+def _from_files(found: Inventory, chosen: Choices, context: Context) -> Listing:
+    images = _in_folder(found.images, chosen.image_folder)
+    expected = replace(chosen, label=chosen.label or context.earlier.label)
+    listing = Listing(pd.DataFrame({"image": []}, dtype=str), [], [], Choices(image="image"), Reasoning())
+    finder = Finder(images, found.roots)
+    survey = sheets.survey(found, finder, expected, context.earlier, listing.reasoning)
+    if of_study := not survey.sheets and bool(context.images) and not images:
+        finder = Finder(context.images, found.roots, only_these=True)
+        survey = sheets.survey(found, finder, expected, context.earlier, listing.reasoning)
+    if survey.sheets:
+        _add_tables(listing, survey, finder, expected)
+    elif survey.unreadable and (found.named_tables or not images):
+        raise survey.unreadable[0][1]
+    elif (found.named_tables and chosen.table != "" and not all(map(_is_text, found.named_tables))) or not images:
+        raise SeplError(
+            f"No column of {found.named_tables[0].name} names an image that was found. Give the images' folder too."
+        )
+    _add_unlisted(listing, images)
+    if not of_study:
+        _add_folders(listing, found.top_name, chosen, context)
+    _check_unused(listing, found, survey, chosen)
+    outside = dict.fromkeys(sorted(set(found.images) - set(images)), PASSED_OVER + "it is outside the chosen folder.")
+    listing.skipped |= survey.skipped | outside | dict.fromkeys(found.arrays, "Arrays are imported by themselves.")
+    return listing
+
+
+def _in_folder(images: list[Source], folder: str | None) -> list[Source]:
+    if not folder:
+        return images
+    wanted = f"/{folder.replace(os.sep, '/').strip('/').casefold()}/"
+    if inside := [image for image in images if wanted in f"/{image.name.casefold()}"]:
+        return inside
+    raise SeplError(f"No image lies in a folder called “{folder}”.")
+
+
+def _add_tables(listing: Listing, survey: sheets.Survey, finder: Finder, chosen: Choices) -> None:
+    sheet = sheets.join(survey, chosen, listing.reasoning)
+    if chosen.image:
+        columns.find(sheet.frame, chosen.image)
+    listing.table = sheet.frame.reset_index(drop=True)
+    listing.numbers = list(map(str, sheet.frame.index))
+    listing.files = sheet.files
+    listing.roles.image = sheet.image
+    listing.tables = list(dict.fromkeys(one.source for one in survey.sheets))
+    listing.rivals = sheet.rivals
+    for column in sheet.rivals:
+        named = (file for cell in sheet.frame[column] for file in finder.find(cell, sheet.source))
+        listing.skipped |= dict.fromkeys(named, f"{PASSED_OVER}it is named in “{column}”, which was not chosen.")
+
+    basis = "by name"
+    if not chosen.image_folder and (rivals := locating.rival_folders(sheet.files)):
+        options = [Option(f"Those in “{folder}”", {"image_folder": folder}) for folder in rivals]
+        basis = listing.reasoning.ask(
+            f"The table's names fit different files in {quoted(rivals)}. Which are meant?", options
+        )
+    listing.reasoning.say("Files", f"found for {sum(map(bool, sheet.files)):,} of {len(sheet.files):,} rows", basis)
+
+
+def _add_unlisted(listing: Listing, images: list[Source]) -> None:
+    listed = {file[:2] for match in listing.files for file in match}
+    images = [image for image in images if image[:2] not in listed and image not in listing.skipped]
+    if listing.tables and images:
+        listing.reasoning.say("Other images", f"{len(images):,} more", "no table lists them")
+    rows = pd.DataFrame({listing.roles.image: [image.name for image in images]}, dtype=str)
+    listing.table = pd.concat([listing.table, rows], ignore_index=True).fillna("")
+    listing.numbers += [""] * len(images)
+    listing.files += [[image] for image in images]
+
+
+def _add_folders(listing: Listing, top: str, chosen: Choices, context: Context) -> None:
+    """Folders say what the table does not."""
+    tree = Folders([match[0].name if match else "" for match in listing.files], top)
+    table = listing.table
+    pattern = listing.roles.folders = _pattern(listing, tree, chosen, context)
+    for name, cells in tree.columns(pattern).items():
+        taken = name in table and table[name].any()
+        if taken and chosen.folders is None:
+            continue
+        title = f"{name} from folders" if taken else str(name)
+        table[title] = cells
+        listing.reasoning.origins[title] = "the folders' names"
+        if chosen.folders is not None and name in folders.COLUMN_OF.values():
+            setattr(listing.roles, str(name), title)
+    if not listing.tables and any(tree.splits):
+        table["split"] = pd.array(tree.splits, dtype=str)
+
+
+def _pattern(listing: Listing, tree: Folders, chosen: Choices, context: Context) -> str:
+    if chosen.folders is not None:
+        return chosen.folders
+    others = listing.table.drop(columns=listing.roles.image)
+    expected = replace(chosen, label=chosen.label or context.earlier.label)
+    no_class_known = context.adding and not any(context.class_for(name) for path in tree.sizes for name in path)
+    labelled_otherwise = listing.tables and (label_columns.has_labels(others, expected) or no_class_known)
+    if labelled_otherwise or chosen.label == "":
+        return "" if columns.named(others, "group") else folders.patients_only(tree)
+
+    earlier = context.earlier.folders or ""
+    if context.adding:
+        patterns = folders.as_in_study(tree, earlier, context.class_for) or folders.plausible(tree)
+    else:
+        patterns = [earlier] if folders.still_fits(tree, earlier, context.class_for) else folders.plausible(tree)
+    options = [Option(folders.describe(tree, pattern), {"folders": pattern}) for pattern in patterns]
+    classes = set(tree.labels(folders.parse(patterns[0])).values()) - {""}
+    if listing.tables and classes and not any(map(folders.is_diagnosis, classes)):
+        # Beside a table, folders are as often just the parts of a download.
+        rivals = label_columns.could_be_labels(others)
+        options += [Option(f"The column “{name}”", {"label": name}) for name in rivals]
+        if rivals or any(map(folders.is_part, classes)):
+            options.append(Option("Nothing: these images have no label", {"label": ""}))
+    if len(options) > 1:
+        listing.reasoning.ask("What gives the diagnosis?", options)
+    return patterns[0]
+
+
+def _check_unused(listing: Listing, found: Inventory, survey: sheets.Survey, chosen: Choices) -> None:
+    """Licences and read-me files are no loss. A table that may hold the labels is."""
+    if chosen.table is not None or chosen.label == "":
+        return
+    labelled = label_columns.has_labels(listing.table, chosen)
+    names = {os.path.basename(image.name) for image in found.images}
+    problems = []
+    for source, error in survey.unreadable:
+        if os.path.splitext(source.name)[1].lower() not in (*sources.TABLE_SUFFIXES, *TEXT_SUFFIXES):
+            survey.skipped[source] = OTHER_KIND
+        elif not _is_text(source) or (not labelled and names & _words_in(source)):
+            problems.append(str(error))
+    if not labelled:
+        meant = [sheet.title for sheet in survey.unmatched if label_columns.has_labels(sheet.frame, chosen)]
+        problems += [f"{title} holds labels, but no column of it names these images." for title in meant]
+    if problems:
+        options = [Option(f"Use {table.name} alone", {"table": table.name}) for table in listing.tables]
+        options.append(Option("Go on without any table", {"table": ""}))
+        listing.reasoning.ask(f"{problems[0]} Mend it, or choose how to go on.", options)
+
+
+def _is_text(source: Source) -> bool:
+    return os.path.splitext(source.name)[1].lower() in TEXT_SUFFIXES
+
+
+def _words_in(source: Source) -> set[str]:
+    start = source.read(100_000).decode(errors="replace")
+    return set(map(os.path.basename, start.replace(",", " ").split()))
