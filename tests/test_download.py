@@ -64,6 +64,6 @@ def test_failure_gives_manual_steps_and_no_half_file(serve, tmp_path, act):
 
 def test_only_suitable_sets_are_offered():
     assert {"ham10000", "organamnist_224", "dermamnist"} <= set(download.offers())
-    for name in ("chestmnist", "organmnist3d"):
-        with pytest.raises(SeplError, match="multi-label or 3D"):
-            download.find_offer(name)
+    assert "effusion" in download.find_offer("chestmnist").findings
+    with pytest.raises(SeplError, match="3D"):
+        download.find_offer("organmnist3d")

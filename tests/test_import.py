@@ -8,6 +8,7 @@ from sepl_core import SeplError, import_study
 from sepl_core.data import limits
 from sepl_core.data.decode import decode
 from sepl_core.importing import derived, reading
+from sepl_core.importing.choices import Choices, NeedsAnswer
 from sepl_core.workspace import jobs, studies
 from tests.conftest import picture, rows_of, write_pictures
 
@@ -66,7 +67,7 @@ def test_every_ham10000_layout_gives_the_same_study(tmp_path, layout):
         (root / "hmnist_8_8_L.csv").write_text("pixel0000,pixel0001,label\n" + "1,2,3\n" * 30_000)
     study = import_study(root, "ham")
     assert rows_of(study, "image_id", "label", "group") == list(zip(IDS, CODES, LESIONS, strict=True))
-    assert len(study.left_out) == (layout == "isic 2018")
+    assert len(study.not_imported) == (layout == "isic 2018")
     assert (study.class_name("mel"), study.info.serious) == ("Melanoma", ["akiec", "mel"])
 
 
@@ -178,14 +179,23 @@ def test_medmnist_files_become_domains_with_class_names(tmp_path):
     assert set(setup.images.groupby(["domain", "label"]).size()) == {200} and not setup.source_problems()
 
 
-@pytest.mark.parametrize(
-    ("shape", "labels", "reason"), [((4, 8, 8), (4, 14), "multi-label"), ((4, 8, 8, 8), (4, 1), "3D")]
-)
-def test_unsuitable_medmnist_sets_are_refused(tmp_path, shape, labels, reason):
-    np.savez(tmp_path / "x.npz", train_images=np.zeros(shape, np.uint8), train_labels=np.zeros(labels, int))
-    with pytest.raises(SeplError, match=reason):
+def test_3d_sets_are_refused(tmp_path):
+    np.savez(tmp_path / "x.npz", train_images=np.zeros((4, 8, 8, 8), np.uint8), train_labels=np.zeros((4, 1), int))
+    with pytest.raises(SeplError, match="3D"):
         import_study(tmp_path / "x.npz", "x")
     assert not studies.all_studies()
+
+
+def test_medmnist_findings_and_grades(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(5, 8, 8), dtype=np.uint8)
+    np.savez(tmp_path / "chestmnist.npz", train_images=images, train_labels=np.triu(np.ones((5, 14), int)))
+    with pytest.raises(NeedsAnswer, match="--finding effusion"):
+        import_study(tmp_path / "chestmnist.npz", "chest")
+    chest = import_study(tmp_path / "chestmnist.npz", "chest", choices=Choices(finding="Effusion"))
+    assert chest.images["label"].tolist() == ["effusion"] * 3 + ["No effusion"] * 2
+    np.savez(tmp_path / "retinamnist.npz", train_images=images, train_labels=np.arange(5)[::-1, None])
+    retina = import_study(tmp_path / "retinamnist.npz", "retina")
+    assert retina.info.ordered and retina.info.classes == list("01234") and not chest.info.ordered
 
 
 def test_real_ham10000_and_the_papers_skin_set_up(real):

@@ -15,7 +15,6 @@ from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, export, sheet, suspects
 from sepl_core.settings import CONTEXT, Settings
-from sepl_core.wording import counted
 from sepl_core.workspace import files, records, runs, studies
 from sepl_core.workspace.records import EVALUATION, Record
 from sepl_core.workspace.runs import Run

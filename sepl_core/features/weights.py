@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 from tqdm import tqdm
 
-from sepl_core.errors import SeplError
+from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.progress import Progress, silent
 
 State = dict[str, torch.Tensor]
@@ -81,4 +81,6 @@ def read_checkpoint(path: Path) -> State:
         state = next((state[key] for key in ("state_dict", "model_state_dict", "model") if key in state), state)
         return {re.sub(r"^((module|_orig_mod)\.)+", "", key): value.detach().clone() for key, value in state.items()}
     except Exception as error:
+        if is_out_of_memory(error):
+            raise
         raise SeplError(f"{path.name} is not a safetensors file or a weights-only state dict.") from error

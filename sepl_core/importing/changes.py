@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
 from sepl_core.data import sources
 from sepl_core.errors import SeplError
 from sepl_core.importing import classes, difference
 from sepl_core.workspace import files, studies
-from sepl_core.workspace.studies import Content, Info, Study
+from sepl_core.workspace.studies import FILE, Content, Info, Study
 
-FILE = "study.sqlite"
 NOTE = "change.json"
 UNDO_STEPS = 5
 """Each holds a whole copy of the study's table."""
@@ -54,7 +51,7 @@ class Draft:
 
     def apply(self, undoable: bool = True) -> Study:
         sources.close_zips()
-        with _lock():
+        with studies.lock():
             if not (self.folder / FILE).exists():
                 raise SeplError("That change has already been applied or discarded.")
             if (self.folder / NOTE).exists():
@@ -70,13 +67,13 @@ class Draft:
     def hold(self) -> None:
         """Keep it with the study, in place of any other, until it is applied or discarded."""
         sources.close_zips()
-        with _lock():
+        with studies.lock():
             if (waiting := self.target / "pending").exists():
                 files.remove(waiting)
             self.folder.rename(waiting)
 
     def discard(self) -> None:
-        with _lock():
+        with studies.lock():
             if self.folder.exists():
                 files.remove(self.folder)
 
@@ -128,7 +125,7 @@ def can_undo(study: Study) -> bool:
 
 def undo(study: Study, seen: str | None = None) -> Study:
     """Back to the table before the last change. `seen` is the `version` whose change the user meant."""
-    with _lock(), files.scratch() as scratch:
+    with studies.lock(), files.scratch() as scratch:
         now = Study(study.folder)
         if seen not in (None, version(study.folder)):
             raise SeplError(OUTRUN)
@@ -150,7 +147,3 @@ def undo(study: Study, seen: str | None = None) -> Study:
 def _history(folder: Path) -> list[Path]:
     """Oldest first."""
     return sorted((folder / "history").glob("*.sqlite"), key=lambda path: int(path.stem))
-
-
-def _lock() -> FileLock:
-    return FileLock(files.home() / "studies.lock")

@@ -130,6 +130,8 @@ def _assign(pattern: Pattern, path: Path) -> dict[str, str]:
 
 def _plausible(folders: Folders) -> list[Pattern]:
     """One pattern if it is clearly right. The images at each depth suggest some, which the rest must bear out."""
+    if len(folders.depths) == 1:
+        return _at_one_depth(folders.at_depth(folders.depths[0])) or [()]
     suggested = []
     borne_out = []
     for depth in folders.depths:
@@ -141,10 +143,8 @@ def _plausible(folders: Folders) -> list[Pattern]:
                 if all(label in classes for label in labels.values() if label):
                     borne_out.append(pattern)
     patterns = _distinct(folders, borne_out or suggested)
-    if len(folders.depths) > 1:
-        clinical = [one for one in patterns if any(map(is_diagnosis, set(folders.labels(one).values())))]
-        patterns = clinical or patterns
-    return patterns or _one_class_a_depth(folders)
+    clinical = [one for one in patterns if any(map(is_diagnosis, set(folders.labels(one).values())))]
+    return clinical or patterns or _one_class_a_depth(folders)
 
 
 def _one_class_a_depth(folders: Folders) -> list[Pattern]:
@@ -182,7 +182,7 @@ def _at_one_depth(levels: pd.DataFrame) -> list[Pattern]:
     if not recur and len(homes) >= 3 * outer.nunique():
         return [of_patients]
     if outer.map(is_diagnosis).any():
-        return [swapped if recur and len(homes) < 3 * outer.nunique() else of_patients, usual]
+        return [of_patients, swapped, usual]
     return [usual] if recur else [usual, of_patients]
 
 

@@ -170,12 +170,24 @@ def _by_ticks(
     marks = labels.marks(table[ticked])
     count = (marks == labels.YES).sum(axis=1)
     if (count > 1).mean() >= SEVERAL_TICKS or (marks == labels.UNSURE).any(axis=None):
+        if len(exclusive := _exclusive(marks == labels.YES)) > 1:
+            others = [Option(f"The ticked one of {quoted(exclusive)}", {"one_hot": exclusive}), *others]
         return _ask_finding(ticked, "", others, reasoning)
     basis = "each row ticks one"
     if others and (count == 0).mean() >= SEVERAL_TICKS:
         options = [Option(f"The ticked one of {quoted(ticked)}", {"one_hot": ticked}), *others]
         basis = reasoning.ask("Which columns hold the diagnosis?", options)
     return replace(NONE, one_hot=ticked), basis
+
+
+def _exclusive(ticks: pd.DataFrame) -> list[str]:
+    """The columns that are left with one tick a row, once flags such as "smoker" are dropped; or none."""
+    while len(ticks.columns) > 1:
+        count = ticks.sum(axis=1)
+        if (count == 1).mean() > 1 - SEVERAL_TICKS:
+            return list(ticks.columns)
+        ticks = ticks.drop(columns=max(ticks.columns, key=lambda name: (count - ticks[name] == 1).sum()))
+    return []
 
 
 def _ask_finding(findings: list[str], column: str, others: list[Option], reasoning: Reasoning) -> tuple[Choices, str]:

@@ -121,7 +121,8 @@ def _add_tables(listing: Listing, survey: sheets.Survey, finder: Finder, chosen:
     listing.numbers = list(map(str, sheet.frame.index))
     listing.files = sheet.files
     listing.roles.image = sheet.image
-    listing.tables = list(dict.fromkeys(one.source for one in survey.sheets))
+    used = [one.source for one in [*survey.sheets, *survey.unmatched] if one.source not in survey.skipped]
+    listing.tables = list(dict.fromkeys(used))
     listing.rivals = sheet.rivals
     for column in sheet.rivals:
         named = (file for cell in sheet.frame[column] for file in finder.find(cell, sheet.source))

@@ -106,8 +106,8 @@ def rival_folders(matches: Matches) -> list[str]:
 
 def _candidates(rows: pd.DataFrame, names: Sequence[str], table: Source, finder: Finder) -> list[Candidate]:
     headed = [name for name in columns.named(rows, "image") if columns.plain(name) != "id"]
-    sure = []
-    numbered = []
+    sure: list[Candidate] = []
+    numbered: list[Candidate] = []
     for name in sorted(names, key=lambda name: headed.index(name) if name in headed else len(headed)):
         found = {cell: finder.find(cell, table) for cell in rows[name].unique()}
         if not (hits := sum(map(bool, found.values()))):

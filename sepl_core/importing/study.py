@@ -88,7 +88,7 @@ def drafted(request: Request, plan: Plan, progress: Progress = silent) -> Iterat
         (scratch / own).mkdir(parents=True)
         if plan.arrays:
             unpack_arrays(plan, scratch / own, progress)
-        content = read_images(plan, before and before.content(), target.name, progress)
+        content = read_images(plan, before.content() if before else None, target.name, progress)
         _own_files(content, scratch, own, request.uploads)
         if before and request.add:
             content = _add(before, content, info, request, plan)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sepl_core import wording
 from sepl_core.data import marks, splits
-from sepl_core.data.decode import decode, square
+from sepl_core.data.decode import VERSION, decode, square
 from sepl_core.errors import SeplError
 from sepl_core.features.cache import Cache
 from sepl_core.progress import Progress, silent
@@ -106,7 +106,7 @@ def _marks(study: Study, images: pd.DataFrame, progress: Progress) -> dict[str, 
         except SeplError:
             return b""
 
-    cache = Cache(files.home("cache") / f"{marks.RECIPE}.sqlite")
+    cache = Cache(files.home("cache") / f"{marks.RECIPE}-{VERSION}.sqlite")
     found = dict(cache.get(images["sha"].tolist()))
     fresh = images["sha"][~images["sha"].isin(found)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -1,9 +1,12 @@
 """The corrected labels in the user's own table layout, and the log."""
 
 import json
+from collections import Counter
+from collections.abc import Callable
 
 import pandas as pd
 
+from sepl_core.importing import classes, labels
 from sepl_core.review import state
 from sepl_core.workspace import decisions
 from sepl_core.workspace.studies import Study
@@ -18,8 +21,8 @@ def corrected_table(study: Study) -> pd.DataFrame:
     corrected = images["key"].map(decided.labels).astype(str).fillna(images["label"])
     changed = corrected != images["label"]
     if info.one_hot:
-        _move_ticks(table, info.one_hot, images["label"], corrected[changed])
-    elif (column := info.roles["label"]) and not info.readers:
+        _move_ticks(table, info.one_hot, corrected[changed], classes.finder(info))
+    elif (column := info.roles["label"]) and not info.readers and not info.answers.get("finding"):
         spelling = table[column].groupby(images["label"]).agg(lambda cells: cells.mode().iloc[0])
         table.loc[changed, column] = corrected[changed].map(spelling).fillna(corrected[changed])
     status = [decided.status(key, label) for key, label in zip(images["key"], images["label"], strict=True)]
@@ -56,11 +59,14 @@ def log_table(study: Study) -> pd.DataFrame:
     ]
 
 
-def _move_ticks(table: pd.DataFrame, columns: list[str], before: pd.Series, after: pd.Series) -> None:
-    column_of = {column.casefold(): column for column in columns}
-    example = before.index[before != ""][0]
-    ticked = column_of[before[example].casefold()]
-    tick = table.loc[example, ticked]
-    blank = table.loc[example, next(column for column in columns if column != ticked)]
+def _move_ticks(
+    table: pd.DataFrame, columns: list[str], after: pd.Series, class_of: Callable[[str], str | None]
+) -> None:
+    """In the table's own signs for yes and no."""
+    cells = table[columns].to_numpy().ravel()
+    ticked = (labels.marks(table[columns]) == labels.YES).to_numpy().ravel()
+    tick = next(iter(cells[ticked]), "1")
+    blank = next(iter(Counter(cells[~ticked]).most_common(1)), ("0",))[0]
+    column_of = {class_of(column): column for column in reversed(columns)}
     for column in columns:
-        table.loc[after.index, column] = [tick if label.casefold() == column.casefold() else blank for label in after]
+        table.loc[after.index, column] = [tick if column_of.get(label) == column else blank for label in after]

@@ -50,7 +50,7 @@ def cases_in(worklist: Worklist, decided: ReviewState, queue: str) -> np.ndarray
         HARD: unanswered & (worklist.hardness > 0),
         AMBIGUOUS: unanswered & worklist.ambiguous,
         "Unsure": worklist.among(decided.unsure),
-        DISAGREE: worklist.among(decided.disputed) | (worklist.readers_disagree & ~settled),
+        DISAGREE: worklist.among([*decided.disputed, *decided.overruled]) | (worklist.readers_disagree & ~settled),
         EVERYTHING: unanswered,
         "Kept": reviewed & ~changed,
         "Relabelled": reviewed & changed,

@@ -28,6 +28,9 @@ def reason(worklist: Worklist, decided: ReviewState, case: Finding, queue: str) 
     key = worklist.keys[row]
     if case.kind in FINDINGS:
         return FINDINGS[case.kind]
+    if key in decided.overruled:
+        earlier, now = map(worklist.name, (decided.overruled[key], worklist.labels[row]))
+        return f"This was reviewed as {earlier}, but a table that was imported since says {now}."
     if key in decided.disputed or (queue == queues.DISAGREE and key not in {*decided.labels, *decided.excluded}):
         return _dispute(worklist, decided, row)
     if key in decided.labels or key in decided.excluded or key in decided.unsure:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -42,6 +42,8 @@ class ReviewState:
     unsure: set[str] = field(default_factory=set)
     disputed: set[str] = field(default_factory=set)
     adjudicated: set[str] = field(default_factory=set)
+    overruled: dict[str, str] = field(default_factory=dict)
+    """Images whose decision a later table contradicted, each with the label that had been decided."""
 
     @property
     def same(self) -> set[tuple[str, str]]:
@@ -96,7 +98,11 @@ def read(study: Study, experiment: str = "") -> ReviewState:
     log = log[log["experiment"] == experiment]
     undoes = log["action"] == "undo"
     live = log[~undoes & ~log["batch"].isin(log["other"][undoes])]
-    decided = ReviewState(live, {reading.id: reading for reading in readings.read(study) if not experiment})
+    live = live.assign(**{column: live[column].map(study.class_now) for column in ("from_label", "to_label")})
+    stale = _contradicted(study, live) & (not experiment)
+    overruled = live.loc[stale, ["key", "to_label"]].to_numpy().tolist()
+    decided = ReviewState(live[~stale], {} if experiment else _readings(study))
+    live = decided.live
     fields = ["reviewer", "key", "action", "to_label", "other", "mode"]
     for reviewer, key, action, label, other, mode in live[fields].to_numpy().tolist():
         if answer := {"keep": label, "relabel": label, "exclude": EXCLUDE, "unsure": UNSURE}.get(action):
@@ -110,7 +116,25 @@ def read(study: Study, experiment: str = "") -> ReviewState:
             _hand_in(decided, reading, set(map(person, readers)), spelling)
     for key in {*decided.answers, *decided.rulings}:
         _settle(decided, key)
+    answered = {*decided.answers, *decided.rulings}
+    decided.overruled = {key: label for key, label in overruled if key not in answered}
     return decided
+
+
+def _contradicted(study: Study, live: pd.DataFrame) -> pd.Series:
+    """Decisions about a label that a later import has changed, and to something other than what was decided."""
+    decides = live["action"].isin(["keep", "relabel"])
+    if not decides.any():
+        return decides
+    now = live["key"].map(study.label_by_key).fillna("")
+    return decides & (now != "") & (now != live["from_label"]) & (now != live["to_label"])
+
+
+def _readings(study: Study) -> dict[str, Reading]:
+    return {
+        reading.id: replace(reading, labels={key: study.class_now(label) for key, label in reading.labels.items()})
+        for reading in readings.read(study)
+    }
 
 
 def _first_spellings(log: pd.DataFrame) -> dict[str, str]:

@@ -137,7 +137,11 @@ class Worklist:
     @cached_property
     def readers(self) -> pd.DataFrame:
         names = [] if self.experiment else self.study.info.readers
-        return reader_labels(self.study.table, names) if names else pd.DataFrame(index=self.study.images.index)
+        return (
+            reader_labels(self.study.table, names).map(self.study.class_now)
+            if names
+            else pd.DataFrame(index=self.study.images.index)
+        )
 
     @cached_property
     def readers_disagree(self) -> np.ndarray:
@@ -149,17 +153,23 @@ class Worklist:
         scores = run.scores
         record = run.record
         own_word = {known: label for label, known in record.class_map.items()}
-        self.classes = np.array([own_word.get(known, known) for known in record.classes], object)
-        self.serious |= {own_word.get(known, known) for known in record.serious}
+        own_word = {known: self.study.class_now(own_word.get(known, known)) for known in record.classes}
+        self.classes = np.array(list(own_word.values()), object)
+        self.serious |= {own_word[known] for known in record.serious if known in own_word}
         self.in_run = places = pd.Index(scores.keys).get_indexer(pd.Index(self.keys))
         known = places >= 0
         trained = known & scores.trained[places]
         if self.experiment:
             self.labels[trained] = self.classes[scores.given[places[trained]]]
 
-        in_model = [record.class_map.get(label) or label for label in self.labels]
-        codes = pd.Index(record.classes).get_indexer(pd.Index(in_model))
-        posterior = scores.posterior[places]
+        # Classes that were merged since the run pool their chances in the first of them.
+        first = [self.classes.tolist().index(label) for label in self.classes]
+        posterior = scores.posterior[places] @ np.eye(len(first), dtype=scores.posterior.dtype)[first]
+        code_of = {
+            label: first[record.classes.index(known)] for label, known in record.class_map.items() if known in own_word
+        }
+        code_of |= dict(zip(self.classes, first, strict=True))
+        codes = np.array([code_of.get(label, -1) for label in self.labels])
         self.p_wrong = np.where(trained & (codes >= 0), suspicion.p_wrong(posterior, codes), np.nan)
         disputed = (self.p_wrong >= suspicion.LIKELY) & (posterior.argmax(axis=1) != codes)
         self.suggested = np.where(disputed, self.classes[posterior.argmax(axis=1)], "")

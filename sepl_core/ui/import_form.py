@@ -33,7 +33,7 @@ def form(adding_to: Study | None) -> None:
         else:
             kept = "Your images stay where they are and are never changed. " * (source == PATH)
             st.caption(
-                f"{kept}Labels can come from a CSV or Excel table, or from folder names such as *clinic / diagnosis / image*."
+                f"{kept}Labels can come from a spreadsheet, or from folders such as *clinic / diagnosis / image*."
             )
 
 
@@ -46,8 +46,8 @@ def request_for(uploads: list[Any], path: Path | None = None, table: Path | None
     """Named after the first upload, or else the path."""
     roots = access.import_roots()
     if not uploads:
-        return path and Request([path], path.stem or "My study", table, roots=roots)
-    folder = _staged(uploads)
+        return Request([path], path.stem or "My study", table, roots=roots) if path else None
+    folder = staged(uploads)
     paths = sorted(folder.iterdir())
     name = next((one for one in paths if one.is_dir() or one.suffix.lower() in (".zip", ".npz")), Path("My study")).stem
     return Request(paths, name, uploads=folder, roots=None if roots is None else [*roots, folder])
@@ -99,7 +99,7 @@ def _from_path() -> Request | None:
     return request_for([], typed_path(path), typed_path(table))
 
 
-def _staged(uploads: list[Any]) -> Path:
+def staged(uploads: list[Any]) -> Path:
     """A folder that is deleted with the session, unless it is imported."""
     key = [upload.file_id for upload in uploads]
     if st.session_state.get("staged", (None,))[0] != key:

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from sepl_core.errors import SeplError
+from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.features.pooling import Cut, Layer
 from sepl_core.method.adaptation import AdaptedPanel
 from sepl_core.method.common.dawid_skene import DawidSkene
@@ -98,6 +98,8 @@ def loads(data: bytes) -> Any:
     except SeplError:
         raise
     except Exception as error:
+        if is_out_of_memory(error):
+            raise
         raise SeplError(DAMAGED) from error
     return model
 

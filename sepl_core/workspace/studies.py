@@ -127,6 +127,10 @@ class Study:
         return {key: row for row, key in enumerate(self.images["key"].tolist())}
 
     @cached_property
+    def label_by_key(self) -> pd.Series:
+        return self.images.set_index("key")["label"]
+
+    @cached_property
     def domains(self) -> list[str]:
         return splits.in_order(self.images["domain"].unique())
 

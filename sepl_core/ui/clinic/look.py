@@ -1,6 +1,5 @@
 """Step 1: give the clinic's images, and see how they differ."""
 
-
 import numpy as np
 import streamlit as st
 
