@@ -80,7 +80,7 @@ def test_a_team_signs_in(browser, study, demo_table, tmp_path):
         sees(page, "Keep the label")
         page.keyboard.press("k")
         sees(page, "kept as")
-        page.goto(f"{url}/data?task=new")
+        page.goto(f"{url}/data?task=new&source=From+a+path")
         page.get_by_role("textbox", name="Folder, zip").fill(str(demo_table))
         page.keyboard.press("Enter")
         expect(page.get_by_text("outside the folders that this server may read")).to_be_visible()
