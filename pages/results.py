@@ -3,7 +3,7 @@ import streamlit as st
 from sepl_core import wording
 from sepl_core.reporting import tables
 from sepl_core.ui import job_cards, selection
-from sepl_core.ui.results import counts, details, downloads, summary
+from sepl_core.ui.results import counts, details, downloads, grades, summary
 from sepl_core.ui.text import go, heading, plain, views
 
 LABELS = ("Original labels", "Revised labels")
@@ -44,6 +44,7 @@ else:
     if parent := next((other for other in selection.all_runs(study) if other.id == record.parent), None):
         summary.before_and_after(run, parent, shown.result)
     parts = {
+        **({"Grades": grades.by_grade} if record.grades else {}),
         "By class": details.by_class,
         **({f"By {study.domain_word}": details.by_domain} if len(tests) > 1 else {}),
         "By patient": details.by_patient,
@@ -57,6 +58,7 @@ else:
         shown.counts.offer_headlines()
     parts[view](shown)
     with weak_spots:
+        grades.leanings_box(shown)
         counts.weak_spots_box(run, study, shown.result, revised)
     st.caption("Scored against the study's own labels. Where those are wrong, a right answer counts as a mistake.")
 st.caption(plain(f"Method: {record.method}. It took about {wording.duration(record.seconds)} on {record.device}."))

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 import torch
 
-from sepl_core.clinic import storing, teach
+from sepl_core.clinic import grading, storing, teach
 from sepl_core.clinic.visit import Visit
 from sepl_core.diagnose import models
 from sepl_core.errors import SeplError
@@ -74,6 +74,8 @@ def adapt(study: Study, source: Run | None, name: str, progress: Progress = sile
     scores, embedder = storing.scores_of(visit, own, tested, key)
     record.revised_results = storing.revised_results(scores, tested, key)
     _add_label_check(scores, record, visit, lesson)
+    record, scores = grading.in_grade_order(record, scores)
+    model, record = grading.model_in_grade_order(model, record)
     record.seconds = time.monotonic() - began
     model.card = asdict(replace(record, study="", source=""))
     record.job = job

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sepl_core.clinic import storing
+from sepl_core.clinic import grading, storing
 from sepl_core.clinic.visit import Visit
 from sepl_core.diagnose import models
 from sepl_core.errors import SeplError
@@ -39,6 +39,7 @@ def evaluate(
     record.revised_results = storing.revised_results(scores, answers, key)
     record.subgroups = subgroups(answers, key, study, by_domain=False)
     record.notes += storing.counted_apart(visit, visit.new_classes)
+    record, scores = grading.in_grade_order(record, scores)
     record.job = job
     record.seconds = time.monotonic() - began
     return runs.save(record, models.model_bytes(source), scores, model_file.dumps(embedder))

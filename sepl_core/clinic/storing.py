@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sepl_core.clinic import overlap
+from sepl_core.clinic import grading, overlap
 from sepl_core.clinic.visit import Visit
 from sepl_core.data.splits import in_order
 from sepl_core.features import device
@@ -43,6 +43,7 @@ def record_of(visit: Visit, name: str, kind: str, results: list[Result]) -> Reco
         kind=kind,
         created=files.now(),
         classes=visit.model.classes,
+        grades=visit.grades,
         counts=[visit.about.counts[visit.about.classes.index(known)] for known in visit.model.classes],
         serious=[known for known in visit.model.classes if known in visit.about.serious],
         settings=replace(visit.about.settings, flip=0.0, hold_out=None, each_domain=False),
@@ -139,6 +140,8 @@ def _notes(visit: Visit) -> list[str]:
         )
     if not overlap.can_be_known(visit.model, visit.source):
         notes.append(UNKNOWN_OVERLAP)
+    if conflict := grading.conflict(visit.about, visit.own_grades):
+        notes.append(conflict)
     if not visit.study.has_groups:
         notes.append(NO_GROUPS)
     return notes

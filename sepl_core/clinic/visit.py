@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sepl_core.clinic import overlap
+from sepl_core.clinic import grading, overlap
 from sepl_core.diagnose import models
 from sepl_core.errors import SeplError
 from sepl_core.method.adaptation import Clinic
@@ -15,9 +15,10 @@ from sepl_core.method.model import Model, Output
 from sepl_core.progress import Progress, silent
 from sepl_core.review import classes
 from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.grades import ranks_of
 from sepl_core.settings import Settings
 from sepl_core.training.answering import as_answers
-from sepl_core.training.dataset import assemble
+from sepl_core.training.dataset import assemble, grades_of
 from sepl_core.training.extraction import Features, encoders_of
 from sepl_core.workspace import clinic_plan, records
 from sepl_core.workspace.runs import Run
@@ -37,6 +38,9 @@ class Visit:
         self.about = records.from_json(self.model.card)
         self.plan = clinic_plan.read(study)
         self.class_map = classes.match(study, self.about)
+        self.own_grades = list(dict.fromkeys(self.class_map[grade] or grade for grade in grades_of(study)))
+        """The study's, under the model's names."""
+        self.grades = grading.merged(self.about, self.own_grades)
         self._take_classes([label for label, known in self.class_map.items() if not known])
 
     def taught_by(self, rows: np.ndarray) -> "Visit":
@@ -93,7 +97,8 @@ class Visit:
     def key(self, labels: np.ndarray, class_count: int) -> Key:
         """Images of later classes, and those that the model learnt from, are not scored."""
         scored = (labels < class_count) & ~self.learnt_from
-        return Key(np.where(scored, labels, -1), self.data.groups, self.data.domains, self.serious[:class_count])
+        ranks = ranks_of(self.data.classes[:class_count], self.grades)
+        return Key(np.where(scored, labels, -1), self.data.groups, self.data.domains, self.serious[:class_count], ranks)
 
     def sample(self, rows: np.ndarray) -> Sample:
         """These images as a method sees them, through the frozen layers."""

@@ -20,6 +20,7 @@ from sepl_core.method.common.optimise import minimise
 from sepl_core.method.common.outcome import Panel
 from sepl_core.method.common.sample import chunks
 from sepl_core.method.model import Model, split
+from sepl_core.method.reordering import ReorderedPanel
 from sepl_core.method.standard.kernel_panel import KernelPanel
 from sepl_core.method.standard.paired import PairedPanel
 from sepl_core.method.standard.projection import Projection
@@ -141,7 +142,7 @@ class Clinic:
 
 def frozen_panel(panel: Panel) -> Panel:
     """The one on the frozen layers, beneath any tuning and adaptation."""
-    if isinstance(panel, AdaptedPanel):
+    if isinstance(panel, AdaptedPanel | ReorderedPanel):
         return frozen_panel(panel.base)
     return panel.frozen if isinstance(panel, PairedPanel) else panel
 

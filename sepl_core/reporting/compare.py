@@ -8,7 +8,8 @@ import pandas as pd
 
 from sepl_core import wording
 from sepl_core.reporting import tables
-from sepl_core.scoring.rates import Estimate, Rate, paired_difference, rate
+from sepl_core.scoring.grades import weighted_kappa
+from sepl_core.scoring.rates import FEW, Estimate, Rate, paired_difference, rate
 from sepl_core.scoring.results import Accuracy, accuracy
 from sepl_core.settings import LEARNERS
 from sepl_core.workspace.runs import Run
@@ -24,6 +25,8 @@ class Entry(NamedTuple):
     plain_gain: Estimate | None
     balanced_gain: Estimate | None
     is_network_alone: bool = False
+    kappa: Estimate | None = None
+    """Where the first run's classes are grades."""
 
 
 class Comparison(NamedTuple):
@@ -42,6 +45,12 @@ def compare(runs: list[Run], held_out: bool, domain: str = "") -> Comparison | N
     groups = answered[0]["group"].to_numpy()
     serious = np.isin(labels, runs[0].record.serious)
     first_right = answered[0]["named"].to_numpy(str) == labels
+    grades = pd.Index(runs[0].record.grades)
+
+    def kappa(named: np.ndarray) -> Estimate | None:
+        given, said = (grades.get_indexer(pd.Index(classes)) for classes in (labels, named))
+        graded = (given >= 0) & (said >= 0)
+        return weighted_kappa(given[graded], said[graded], groups[graded]) if graded.sum() >= FEW else None
 
     def entry(name: str, named: np.ndarray, attention: np.ndarray | None, is_first: bool) -> Entry:
         right = named == labels
@@ -52,6 +61,7 @@ def compare(runs: list[Run], held_out: bool, domain: str = "") -> Comparison | N
             cleared=None if attention is None else rate(~attention[~serious], groups[~serious]),
             plain_gain=None if is_first else paired_difference(right, first_right, groups, np.zeros(len(labels))),
             balanced_gain=None if is_first else paired_difference(right, first_right, groups, labels),
+            kappa=kappa(named),
         )
 
     entries: list[Entry] = []
@@ -103,6 +113,8 @@ def as_table(entries: list[Entry]) -> pd.DataFrame:
         "Accuracy": [wording.rate(entry.accuracy.plain) for entry in entries],
         "Balanced accuracy": [tables.balanced(entry.accuracy) for entry in entries],
     }
+    if any(entry.kappa for entry in entries):
+        columns["Weighted kappa"] = [tables.decimal(entry.kappa) if entry.kappa else "–" for entry in entries]
     if len(entries) > 1:
         columns["Difference, plain"] = [difference(entry.plain_gain) for entry in entries]
         columns["Difference, balanced"] = [difference(entry.balanced_gain) for entry in entries]

@@ -7,6 +7,7 @@ from sepl_core import wording
 from sepl_core.data import splits
 from sepl_core.errors import SeplError
 from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.grades import GradeResult
 from sepl_core.scoring.rates import FEW, Estimate, Rate
 from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Accuracy, Result, score_subgroups
 from sepl_core.workspace.records import Record
@@ -30,6 +31,16 @@ def balanced(figures: Accuracy) -> str:
     return wording.estimate(figures.balanced)
 
 
+def kappa(grades: GradeResult | None) -> str:
+    if not grades or not grades.kappa:
+        return "–"
+    return "too few" if grades.within_one.too_few else decimal(grades.kappa)
+
+
+def decimal(figure: Estimate) -> str:
+    return f"{figure.value:z.2f} ({figure.low:z.2f} to {figure.high:z.2f})"
+
+
 def calibration_error(result: Result) -> str:
     if np.isnan(result.calibration.error):  # format 1 kept no chances
         return "–"
@@ -47,6 +58,9 @@ def by_test(record: Record, results: list[Result], heading: str = "Tested on") -
             "Chances off by": [calibration_error(result) for result in results],
         }
     )
+    if record.grades:
+        table.insert(3, "Weighted kappa", [kappa(result.grades) for result in results])
+        table.insert(4, "Within one grade", [wording.rate(r.grades.within_one) if r.grades else "–" for r in results])
     return table if record.serious else table.drop(columns=["Serious cases flagged", "Others cleared"])
 
 
@@ -80,7 +94,7 @@ def test_of(run: Run, result: Result, revised: bool = False) -> tuple[Answers, K
     if result.kind == HELD_OUT:
         in_test &= scores.domains[scores.answers.rows] == result.domain
     serious = np.isin(run.record.classes, run.record.serious)
-    return scores.answers.take(in_test), Key(labels, scores.groups, scores.domains, serious)
+    return scores.answers.take(in_test), Key(labels, scores.groups, scores.domains, serious, run.record.ranks)
 
 
 def in_run(run: Run, study: Study, values: pd.Series) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from sepl_core import wording
-from sepl_core.reporting import tables
+from sepl_core.reporting import grades, tables
 from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Result
 from sepl_core.settings import WORST_MISSES
 from sepl_core.workspace.records import EVALUATION, TRAINED, Record
@@ -41,9 +41,11 @@ class Statement(NamedTuple):
     detail: str
 
 
-def verdict(record: Record, result: Result | None) -> list[Statement]:
-    """`result` is the test that is being looked at, if the run has any."""
-    tested = [against_commonest(record, result), safety(record, result)] if result else [_untested(record)]
+def verdict(record: Record, result: Result | None, with_cutoffs: bool = True) -> list[Statement]:
+    """`result` is the test that is being looked at, if the run has any. A page with a table of cutoffs needs none."""
+    tested = [_untested(record)]
+    if result:
+        tested = [against_commonest(record, result), *_graded(record, result, with_cutoffs), safety(record, result)]
     return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
 
 
@@ -206,6 +208,13 @@ def _elsewhere(record: Record) -> str:
     if not (result := record.main_result) or result.kind == FOLDS:
         return "It has not been judged at another clinic or with another camera, where models usually do worse."
     return f"In tests {where_tested(result)}, its best match was right for {wording.rate(result.accuracy.plain)}."
+
+
+def _graded(record: Record, result: Result, with_cutoffs: bool) -> list[Statement]:
+    if not result.grades or not result.can_judge:
+        return []
+    cutoffs = grades.cutoff_sentences(record, result.grades) if with_cutoffs else []
+    return [Statement(NEUTRAL, *grades.agreement(result, result.grades)), *(Statement(NEUTRAL, c, "") for c in cutoffs)]
 
 
 def _untested(record: Record) -> Statement:

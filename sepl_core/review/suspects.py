@@ -1,18 +1,23 @@
 """A run's view of its labels, as tables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from sepl_core.data.splits import in_order
 from sepl_core.scoring.rates import Rate, rate
 from sepl_core.scoring.results import confusion
-from sepl_core.scoring.suspicion import LIKELY, runner_up
+from sepl_core.scoring.suspicion import LIKELY, priority, runner_up
 from sepl_core.workspace import runs
 from sepl_core.workspace.runs import Run
 
 
 def suspects(run: Run | str) -> pd.DataFrame:
-    """Every training image, likeliest wrong label first. `suggested_label` is the likeliest true class."""
+    """Every training image, likeliest wrong label first. `suggested_label` is the likeliest true class.
+
+    Grades are ranked by a further column, `grades_off`: the expected distance from the label to the true grade.
+    """
     run = runs.find(run) if isinstance(run, str) else run
     scores = run.scores
     classes = np.array(run.record.classes, object)
@@ -26,7 +31,9 @@ def suspects(run: Run | str) -> pd.DataFrame:
             "entropy_flag": scores.ambiguous,
         }
     )
-    return table[scores.trained].sort_values("p_wrong", ascending=False, kind="stable").reset_index(drop=True)
+    table["grades_off"] = priority(scores.posterior, scores.labels, run.record.ranks)
+    table = table[scores.trained].sort_values("grades_off", ascending=False, kind="stable").reset_index(drop=True)
+    return table if run.record.grades else table.drop(columns="grades_off")
 
 
 def findings_table(run: Run) -> pd.DataFrame:
@@ -47,10 +54,12 @@ def likely_wrong(run: Run) -> tuple[dict[str, Rate], dict[str, Rate], np.ndarray
     groups = scores.groups[rows]
     wrong = scores.p_wrong[rows] >= LIKELY
 
-    def rates(values: np.ndarray) -> dict[str, Rate]:
-        return {name: rate(wrong[values == name], groups[values == name]) for name in in_order(values.tolist())}
+    def rates(values: np.ndarray, first: Sequence[str] = ()) -> dict[str, Rate]:
+        names = dict.fromkeys([*(name for name in first if name in values), *in_order(values.tolist())])
+        return {name: rate(wrong[values == name], groups[values == name]) for name in names}
 
     classes = len(run.record.classes)
     alternatives = runner_up(scores.posterior[rows], labels)
     counts = confusion(labels[wrong], alternatives[wrong], classes)
-    return rates(np.array(run.record.names, object)[labels]), rates(scores.domains[rows]), counts
+    by_label = rates(np.array(run.record.names, object)[labels], list(map(run.record.class_name, run.record.grades)))
+    return by_label, rates(scores.domains[rows]), counts

@@ -29,13 +29,15 @@ class Answers:
 
 
 class Key(NamedTuple):
-    """One entry for each of the study's images, but `serious`, which has one for each class."""
+    """One entry for each of the study's images, but `serious` and `ranks`, which have one for each class."""
 
     labels: np.ndarray
     """-1 for an image that is not scored."""
     groups: np.ndarray
     domains: np.ndarray
     serious: np.ndarray
+    ranks: np.ndarray | None = None
+    """Only where the classes are grades. See `grades.ranks_of`."""
 
 
 def join(parts: list[Answers]) -> Answers:

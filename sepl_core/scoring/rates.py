@@ -43,15 +43,17 @@ def rate(flags: np.ndarray, groups: np.ndarray) -> Rate:
 
 
 def wilson(hits: int, total: int, effective: float | None = None) -> Rate:
-    """Wilson's interval: (p + z²/2n ± z √(p(1 - p)/n + z²/4n²)) / (1 + z²/n), with n the effective size."""
     if not total:
         return Rate(0, 0, 0.0, 1.0)
-    share = hits / total
-    size = effective or total
+    return Rate(hits, total, *wilson_limits(hits / total, effective or total))
+
+
+def wilson_limits(share: float, size: float) -> tuple[float, float]:
+    """Wilson's interval: (p + z²/2n ± z √(p(1 - p)/n + z²/4n²)) / (1 + z²/n), with n the effective size."""
     centre = share + Z**2 / (2 * size)
     reach = Z * (share * (1 - share) / size + Z**2 / (4 * size**2)) ** 0.5
     low, high = (np.array([centre - reach, centre + reach]) / (1 + Z**2 / size)).clip(0, 1).tolist()
-    return Rate(hits, total, min(low, share), max(high, share))
+    return min(low, share), max(high, share)
 
 
 def mean_of(rates: Sequence[Rate]) -> Estimate:

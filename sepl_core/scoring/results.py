@@ -7,6 +7,7 @@ import numpy as np
 from sepl_core.data.splits import in_order
 from sepl_core.scoring.answers import Answers, Key
 from sepl_core.scoring.calibration import Calibration, calibration
+from sepl_core.scoring.grades import GradeResult, score_grades
 from sepl_core.scoring.rates import Estimate, Rate, auroc, mean_of, paired_difference, rate
 
 HELD_OUT = "held_out"
@@ -60,6 +61,7 @@ class Result:
     """For a held-out test, whether the model is known never to have seen the domain, and not only the images."""
     domain_word: str = "domain"
     """What the study calls one."""
+    grades: GradeResult | None = None
 
     @property
     def images(self) -> int:
@@ -118,6 +120,9 @@ def score(answers: Answers, key: Key, kind: str, domain: str = "") -> Result:
         unfamiliar=rate(~answers.familiar, groups),
         over_commonest=paired_difference(answers.named == labels, labels == commonest, groups, np.zeros(len(labels))),
         alone=accuracy(labels, answers.head, groups) if (answers.head >= 0).all() else None,
+        grades=None
+        if key.ranks is None
+        else score_grades(labels, answers.named, answers.probabilities, groups, key.ranks),
     )
 
 

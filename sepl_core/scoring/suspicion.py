@@ -18,6 +18,18 @@ def p_wrong(posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (posterior * (np.arange(posterior.shape[1]) != labels[:, None])).sum(axis=1, dtype=float).clip(0, 1)
 
 
+def priority(posterior: np.ndarray, labels: np.ndarray, ranks: np.ndarray | None) -> np.ndarray:
+    """What suspects are ranked by, highest first: how many grades off the label is expected to be.
+
+    To or from a class that is no grade counts as one, so without grades this is `p_wrong`.
+    """
+    if ranks is None:
+        return p_wrong(posterior, labels)
+    both_graded = np.outer(ranks >= 0, ranks >= 0)
+    distances = np.where(both_graded, np.abs(ranks[:, None] - ranks), 1 - np.eye(len(ranks)))
+    return (posterior * distances[labels]).sum(axis=1)
+
+
 def chance_of(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return probabilities[np.arange(len(labels)), labels]
 

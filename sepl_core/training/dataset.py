@@ -10,6 +10,7 @@ from sepl_core.data import splits
 from sepl_core.errors import SeplError
 from sepl_core.review import state
 from sepl_core.scoring.answers import Answers, Key
+from sepl_core.scoring.grades import ranks_of
 from sepl_core.scoring.results import Result, score_tests
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
@@ -53,7 +54,8 @@ class Dataset:
         return named_so and not (self.study.images["patient"] != "").any()
 
     def key(self, labels: np.ndarray) -> Key:
-        return Key(labels, self.groups, self.domains, np.isin(self.classes, self.study.info.serious))
+        serious = np.isin(self.classes, self.study.info.serious)
+        return Key(labels, self.groups, self.domains, serious, ranks_of(self.classes, grades_of(self.study)))
 
     def score(self, answers: Answers, labels: np.ndarray) -> list[Result]:
         return score_tests(answers, self.key(labels), self.study.domains, self.study.domain_word)
@@ -97,6 +99,11 @@ class Dataset:
         return split
 
 
+def grades_of(study: Study) -> list[str]:
+    """From the lowest to the highest, or none. A class that was first given in Review has no place among them."""
+    return list(study.info.classes) if study.info.ordered else []
+
+
 def assemble(
     study: Study, settings: Settings, classes: list[str] | None = None, renamed: dict[str, str] | None = None
 ) -> Dataset:
@@ -104,7 +111,8 @@ def assemble(
     images = study.images
     real = state.read(study)
     decided = state.read(study, settings.experiment) if settings.flip else real
-    classes = classes or sorted({*study.info.classes, *real.labels.values(), *decided.labels.values()})
+    by_name = sorted({*study.info.classes, *real.labels.values(), *decided.labels.values()})
+    classes = classes or list(dict.fromkeys([*grades_of(study), *by_name]))
     if len(classes) < 2:
         raise SeplError(f"Training needs at least 2 classes, and the study has {len(classes)}.")
 

@@ -18,7 +18,7 @@ from sepl_core.scoring.rates import FEW, Estimate
 from sepl_core.scoring.results import HELD_OUT, Result, score_subgroups
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
-from sepl_core.training.dataset import Dataset
+from sepl_core.training.dataset import Dataset, grades_of
 from sepl_core.training.trainer import Trained
 from sepl_core.version import __version__
 from sepl_core.wording import NO_GROUPS
@@ -50,6 +50,7 @@ def make_record(
         synthetic=info.synthetic,
         settings=settings,
         classes=data.classes,
+        grades=grades_of(data.study),
         class_names=info.class_names,
         serious=info.serious,
         counts=counts.tolist(),

@@ -22,6 +22,7 @@ from sepl_core.method.common.stack import Stack
 from sepl_core.method.context import Effect
 from sepl_core.method.model import Backbone, Model
 from sepl_core.method.paper.linear_panel import LinearPanel
+from sepl_core.method.reordering import ReorderedPanel
 from sepl_core.method.similarity import Embedder
 from sepl_core.method.standard.kernel_panel import KernelPanel, Member
 from sepl_core.method.standard.landmarks import Landmarks
@@ -43,6 +44,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "kernel panel": (KernelPanel, "projections landmarks members stack falloff holds_images"),
     "paired panel": (PairedPanel, "frozen probe blend"),
     "adapted panel": (AdaptedPanel, "base widths sharpness weights offsets"),
+    "reordered panel": (ReorderedPanel, "base order"),
     "probe": (Probe, "weights bias"),
     "blend": (Blend, "shares bias"),
     "member": (Member, "name layers weights bias own_stack"),

@@ -1,11 +1,14 @@
 """What a run records about itself. It names no image, so it can travel inside the model file."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from sepl_core.data.look import Look
+from sepl_core.scoring.grades import ranks_of
 from sepl_core.scoring.rates import Estimate, Rate
 from sepl_core.scoring.results import Result
 from sepl_core.settings import TUNED_VOTER, Settings
@@ -114,9 +117,15 @@ class Record:
     """In balanced accuracy, over that model."""
     outdated: bool = False
     """Trained by a method that was confidently wrong on small studies and new clinics."""
+    grades: list[str] = field(default_factory=list)
+    """From the lowest to the highest, if the classes have an order. It may hold grades that `classes` lacks."""
 
     def class_name(self, label: str) -> str:
         return self.class_names.get(label, label)
+
+    def listed(self, likeliest_first: Iterable[int]) -> list[int]:
+        """Some of the model's classes, as a reader expects them: grades go from the lowest up."""
+        return sorted(likeliest_first) if self.grades else list(likeliest_first)
 
     @property
     def main_result(self) -> Result | None:
@@ -132,6 +141,10 @@ class Record:
     @property
     def is_tuned(self) -> bool:
         return any(member.name == TUNED_VOTER for member in self.members)
+
+    @property
+    def ranks(self) -> np.ndarray | None:
+        return ranks_of(self.classes, self.grades)
 
     @property
     def names(self) -> list[str]:

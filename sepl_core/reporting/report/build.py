@@ -6,7 +6,7 @@ import pandas as pd
 from sepl_core import wording
 from sepl_core.data import columns, patients, splits
 from sepl_core.errors import SeplError
-from sepl_core.reporting import decision, tables, verdict
+from sepl_core.reporting import decision, grades, leanings, tables, verdict
 from sepl_core.reporting.report import checklist, cohort, document, figures
 from sepl_core.reporting.report.document import Block, Heading, Paragraph, Picture, Table
 from sepl_core.reporting.report.methods import methods
@@ -37,6 +37,7 @@ def report(run: Run, suffix: str) -> bytes:
         Heading("Methods"),
         *methods(subject),
         *_results(subject),
+        *_grades(subject),
         *_subgroups(subject),
         *_limits(subject),
         *_versions(subject),
@@ -48,9 +49,11 @@ def report(run: Run, suffix: str) -> bytes:
 def _summary(subject: Subject) -> list[Block]:
     record = subject.record
     statements = [verdict.against_commonest(record, subject.result), verdict.safety(record, subject.result)]
+    graded = [grades.agreement(subject.result, subject.result.grades)] if subject.result.grades else []
     return [
         Heading("Summary"),
         *(Paragraph(one.detail, one.headline) for one in statements if one.tone != verdict.NEUTRAL),
+        *(Paragraph(detail, headline) for headline, detail in graded),
         Paragraph(
             "Add the aim, the setting, the dates and the ethics approval. The appendix lists the rest.", for_author=True
         ),
@@ -101,6 +104,24 @@ def _results(subject: Subject) -> list[Block]:
         Paragraph(f"For its likeliest class: {headline[0].lower()}{headline[1:]} {detail}"),
         Paragraph(f"Images that it would have refused as unfamiliar: {wording.rate(subject.result.unfamiliar)}."),
     ]
+
+
+def _grades(subject: Subject) -> list[Block]:
+    record = subject.record
+    if not (figures := subject.result.grades):
+        return []
+    blocks: list[Block] = [
+        Heading("Grades"),
+        Paragraph(" ".join([grades.order(record), *grades.agreement(subject.result, figures)])),
+        Table(
+            f"Each grade or worse, with counts and 95% intervals. {grades.CUTOFFS}", grades.by_cutoff(record, figures)
+        ),
+    ]
+    for compared in leanings.compare(subject.run, subject.study):
+        blocks.append(Paragraph(compared.conclusion + f" {compared.doubt}" * bool(compared.findings)))
+        if len(compared.table):
+            blocks.append(Table(compared.caption, compared.table))
+    return blocks
 
 
 def _subgroups(subject: Subject) -> list[Block]:

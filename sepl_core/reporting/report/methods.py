@@ -2,6 +2,7 @@
 
 from sepl_core.reporting.report.document import Paragraph
 from sepl_core.reporting.report.subject import Subject
+from sepl_core.scoring.excess import FALSE_ALARMS
 from sepl_core.scoring.results import FOLDS, POOLED
 from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SMALL_VIT
 from sepl_core.wording import aim, counted, listed
@@ -14,6 +15,13 @@ STATISTICS = (
     "Balanced accuracy is the mean sensitivity of the classes that occur. PPV and NPV hold only for this test's mix of "
     "diagnoses. Images that the model called unfamiliar are counted with their answers. Nothing was imputed."
 )
+GRADES = (
+    " Kappa has quadratic weights, and a Wilson interval at the sample size that its delta-method variance between "
+    "lesions or patients implies. Readers were compared on the images that they shared. Sources without shared images "
+    "were compared both at the same apparent severity and at the same grade, where severity is a cross-validated "
+    "ridge regression on the frozen features, fitted within sources; the interval spans both. Those intervals hold "
+    f"together at {1 - FALSE_ALARMS:.0%} (Bonferroni)."
+)
 
 
 def methods(subject: Subject) -> list[Paragraph]:
@@ -22,7 +30,7 @@ def methods(subject: Subject) -> list[Paragraph]:
         Paragraph(" ".join(filter(None, [_network(record), _probes(record), _adaptation(record)])), "Model."),
         Paragraph(_output(record), "Output."),
         Paragraph(_test(subject), "Test."),
-        Paragraph(STATISTICS, "Statistics."),
+        Paragraph(STATISTICS + GRADES * bool(record.grades), "Statistics."),
     ]
 
 

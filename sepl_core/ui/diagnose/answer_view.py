@@ -104,7 +104,7 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
         st.progress(min(chance, 1.0), text)
 
     st.subheader("Plausible diagnoses", anchor=False)
-    for index in answer.plausible:
+    for index in model.record.listed(answer.plausible):
         bar(index)
     if answer.named != answer.plausible[0]:
         st.write(plain(sentences.best_match(model, answer)))
@@ -113,7 +113,7 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
         with st.expander("The other diagnoses", type="compact"):
             if answer.probabilities[others[0]] > answer.probabilities[answer.plausible[-1]]:
                 st.caption("A common diagnosis needs a higher chance than a rare one to count as plausible.")
-            for index in others[:15]:
+            for index in model.record.listed(others[:15]):
                 bar(index)
 
 

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.reporting import compare, tables, verdict
+from sepl_core.reporting import compare, grades, tables, verdict
 from sepl_core.scoring.rates import Rate
 from sepl_core.scoring.results import FOLDS, Result
 from sepl_core.ui.text import plain, table
@@ -20,7 +20,7 @@ TILE_WIDTH = 234
 
 
 def statements(record: Record, result: Result | None) -> None:
-    boxed(verdict.verdict(record, result), record.notes)
+    boxed(verdict.verdict(record, result, with_cutoffs=False), record.notes)
 
 
 def boxed(found: list[verdict.Statement], notes: list[str]) -> None:
@@ -55,6 +55,11 @@ def tiles(record: Record, result: Result) -> None:
         wording.span(balanced),
         "The mean of the classes' sensitivities, so that every class counts equally, however rare.",
     )
+    if graded := result.grades:
+        if kappa := graded.kappa:
+            value = "too few" if graded.within_one.too_few else f"{kappa.value:z.2f}"
+            tile("Weighted kappa", value, f"{kappa.low:z.2f} to {kappa.high:z.2f}", grades.KAPPA)
+        rate_tile("Within one grade", graded.within_one, "The share of images named with their grade or the next.")
     if record.serious:
         rate_tile("Serious cases flagged", result.flagged, "The share of serious cases marked “needs attention”.")
         rate_tile("Others cleared", result.cleared, "The share of all other cases that were not marked.")
