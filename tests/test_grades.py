@@ -15,8 +15,8 @@ from sepl_core.cli import main
 from sepl_core.clinic import grading
 from sepl_core.clinic.adapt import adapt
 from sepl_core.clinic.evaluate import evaluate
-from sepl_core.data.columns import Roles
 from sepl_core.diagnose import models
+from sepl_core.importing.choices import Choices
 from sepl_core.reporting import compare, grades, leanings, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.reporting.report.build import report
@@ -35,8 +35,8 @@ QUICK = Settings(backbone=TINY)
 
 def study_from(table, folder, name, order=GRADES, readers=None):
     table.drop(columns="severity").to_csv(folder / f"{name}.csv", index=False)
-    roles = Roles(domain="site", group="patient", readers=readers)
-    return import_study(folder / f"{name}.csv", name, roles=roles, order=order)
+    choices = Choices(domain="site", group="patient", readers=readers)
+    return import_study(folder / f"{name}.csv", name, choices=choices, order=order)
 
 
 def graded_as(severity):
