@@ -25,8 +25,7 @@ def describe(info: Info, content: Content) -> None:
     if ham10000.uses_its_codes(classes):
         usual = {label: ham10000.NAMES.get(label.lower(), "") for label in classes} | {"other": "Other lesion"}
         info.class_names = {label: usual[label] for label in classes if usual[label]} | info.class_names
-    new = [label for label in classes if label not in info.classes]
-    serious = {*info.serious, *(label for label in new if _is_cancer(label, classes))}
+    serious = {*info.serious, *(_skin_cancers(classes) - _skin_cancers(info.classes))}
 
     info.ordered = bool(classes) and set(classes) <= set(info.grades)
     info.classes = [grade for grade in info.grades if grade in classes] if info.ordered else classes
@@ -138,7 +137,7 @@ def _followed(earlier: Mapping[str, str], moves: Mapping[str, str]) -> dict[str,
     return {old: now for old, now in chain.items() if old != now}
 
 
-def _is_cancer(label: str, classes: list[str]) -> bool:
-    """A short code alone, such as ak, may mean anything."""
-    is_skin = len(label) > len("akiec") or ham10000.uses_its_codes(classes)
-    return is_skin and ham10000.code_of(label) in ham10000.SERIOUS
+def _skin_cancers(classes: list[str]) -> set[str]:
+    """A short code, such as ak, may mean anything unless another class is of the skin too."""
+    codes = {label: code for label in classes if (code := ham10000.code_of(label))}
+    return {label for label, code in codes.items() if code in ham10000.SERIOUS and (len(codes) > 1 or len(label) > 3)}

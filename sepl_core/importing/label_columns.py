@@ -173,7 +173,7 @@ def _by_ticks(
         if len(exclusive := _exclusive(marks == labels.YES)) > 1:
             others = [Option(f"The ticked one of {quoted(exclusive)}", {"one_hot": exclusive}), *others]
         return _ask_finding(ticked, "", others, reasoning)
-    basis = "each row ticks one"
+    basis = "their cells are ticks"
     if others and (count == 0).mean() >= SEVERAL_TICKS:
         options = [Option(f"The ticked one of {quoted(ticked)}", {"one_hot": ticked}), *others]
         basis = reasoning.ask("Which columns hold the diagnosis?", options)
