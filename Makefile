@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The test install compiles nothing, so each module must be allowed to keep its bytecode on first use.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test quick
 
 run: .venv/app

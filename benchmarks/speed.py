@@ -109,7 +109,7 @@ def upload(scratch: Path) -> None:
 
     def ours(path: Path) -> None:
         answer = diagnoser.answer(inputs.from_paths([path]))[0]
-        explain.maps(diagnoser, network_input(path.read_bytes(), 224), max(answer.named, 0))
+        assert explain.maps(diagnoser, network_input(path.read_bytes(), 224), max(answer.named, 0)).by_member
 
     photos = write_photos(scratch / "uploads", 6)
     times = [

@@ -113,6 +113,7 @@ def test_the_whole_map_follows_the_member_that_carries_the_answer(diagnoser, stu
     pixels = network_input(study.read(3), 224)
     panel = diagnoser.model.panel
     before = explain.maps(diagnoser, pixels, 0)
+    assert len(before.by_member) == 6
     panel.members[-1].weights = panel.members[-1].weights.roll(1, 1) * 5
     after = explain.maps(diagnoser, pixels, 0)
     assert all(np.array_equal(before.by_member[m], after.by_member[m]) for m in before.by_member)
@@ -199,3 +200,14 @@ def test_reports_are_self_contained_and_keep_text_as_text(diagnoser, study):
     assert len(pictures) == 2 and b"SECRET" not in base64.b64decode(pictures[0])
     for text in (page, model_card(diagnoser.record).decode()):
         assert not re.search(r"<script|https?://", text)
+
+
+def test_a_studys_own_images_are_answered_from_the_cache_and_nothing_is_added(diagnoser, study, home, monkeypatch):
+    new = encode(picture(1))
+    items = inputs.from_uploads([("a.jpg", study.read(0)), ("new.jpg", new), ("b.jpg", study.read(1))])
+    decoded = []
+    monkeypatch.setattr(f"{Diagnoser.__module__}.network_input", lambda data, side: decoded.append(data) or network_input(data, side))
+    for _ in range(2):
+        vectors = list(diagnoser.features(items, {}))
+    assert decoded == [new, new]
+    assert np.allclose(vectors[2], next(diagnoser.encoders[0].run([lambda: network_input(study.read(1), 224)])))

@@ -20,7 +20,7 @@ from sepl_core.method.model import Model
 from sepl_core.progress import Progress, silent
 from sepl_core.training.extraction import encoders_of
 from sepl_core.wording import OTHER_CAMERA, UNFAMILIAR
-from sepl_core.workspace import records, runs
+from sepl_core.workspace import files, records, runs, studies
 from sepl_core.workspace.runs import Run
 
 CHUNK = 256
@@ -69,7 +69,8 @@ class Diagnoser:
                 problems[index] = str(error)
                 return np.zeros((SIDE, SIDE, 3), np.uint8)
 
-        streams = [encoder.run(partial(load, index) for index in range(len(items))) for encoder in self.encoders]
+        keys = [_fingerprint(item) for item in items]
+        streams = [encoder.recalled(files.home("cache"), keys, load) for encoder in self.encoders]
         return map(np.concatenate, zip(*streams, strict=True))
 
     def answer(self, items: Sequence[Item], progress: Progress = silent) -> list[Answer]:
@@ -165,6 +166,13 @@ class Diagnoser:
         likeliest = [int(index) for index in np.argsort(-probabilities) if plausible[index]]
         answer = Answer(name, "ok", "", probabilities, votes, int(named), likeliest, float(concern), bool(attention))
         return replace(answer, other_camera=not usual)
+
+
+def _fingerprint(item: Item) -> str:
+    try:
+        return studies.fingerprint(item.read())
+    except SeplError:  # it is reported when its turn comes
+        return ""
 
 
 def predict(

@@ -1,6 +1,6 @@
 """Where the model looks: Grad-CAM through the whole answer, and through each layer's own probe."""
 
-from typing import NamedTuple
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -16,11 +16,24 @@ BLUR = 0.025
 """Of the side. A third of a patch, which hides the grid."""
 
 
-class Maps(NamedTuple):
-    by_member: dict[int, np.ndarray]
-    """SIDE x SIDE from 0 to 1, for each member that reads one layer's map."""
-    whole: np.ndarray
-    """The same for the answer itself, through every member."""
+class Maps:
+    """Each is SIDE x SIDE, from 0 to 1."""
+
+    def __init__(self, panel: Panel, layers: list[Activation | Tensor], target: int) -> None:
+        self._panel = panel
+        self._layers = layers
+        self._target = target
+        self.whole = _whole_map(panel, layers, target)
+        """For the answer itself, through every member."""
+
+    @cached_property
+    def by_member(self) -> dict[int, np.ndarray]:
+        """For each member that reads one layer's map. Most answers are read without these."""
+        return {
+            member: _layer_map(self._panel, member, output, self._target)
+            for member, (_, read) in enumerate(self._panel.voters)
+            if len(read) == 1 and isinstance(output := self._layers[read[0]], Activation)
+        }
 
 
 class _Probe(nn.Module):
@@ -45,14 +58,7 @@ class _Probe(nn.Module):
 
 
 def maps(diagnoser: Diagnoser, pixels: np.ndarray, target: int) -> Maps:
-    layers = _layer_outputs(diagnoser, pixels)
-    panel = diagnoser.model.panel
-    by_member = {
-        member: _layer_map(panel, member, output, target)
-        for member, (_, read) in enumerate(panel.voters)
-        if len(read) == 1 and isinstance(output := layers[read[0]], Activation)
-    }
-    return Maps(by_member, _whole_map(panel, layers, target))
+    return Maps(diagnoser.model.panel, _layer_outputs(diagnoser, pixels), target)
 
 
 def _layer_outputs(diagnoser: Diagnoser, pixels: np.ndarray) -> list[Activation | Tensor]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 RECIPE = "squash to 224; token, mean, centre, spread; 1"
 """Part of every cache key. Change it with the resizing, the taps or the pooling."""
+RECALLED = 2048
+"""Vectors that are read from the cache at a time."""
 
 
 class Encoder:
@@ -73,6 +76,16 @@ class Encoder:
         with self._lock:
             self._runner = self._runner or runtime.runner_for(lambda: self.network, key)
         return map(to_half, self._runner(loaders))
+
+    def recalled(self, folder: Path, keys: Sequence[str], load: Callable[[int], np.ndarray]) -> Iterator[np.ndarray]:
+        """As `run`, but what the cache holds under `keys` is not computed again. Nothing is added to it."""
+        cache = self._cache(folder)
+        for start in range(0, len(keys), RECALLED):
+            some = keys[start : start + RECALLED]
+            found = dict(cache.get(some)) if cache.path.exists() else {}
+            missing = [partial(load, row) for row, key in enumerate(some, start) if key not in found]
+            fresh = self.run(missing) if missing else iter(())
+            yield from (np.frombuffer(found[key], np.float16) if key in found else next(fresh) for key in some)
 
     def layers(self, folder: Path) -> list[Layer]:
         cache = self._cache(folder)

@@ -7,7 +7,8 @@ from sepl_core import wording
 from sepl_core.diagnose import case_report, explain, sentences
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.diagnose.inputs import Item
-from sepl_core.ui import networks, pictures, selection
+from sepl_core.review import protocol
+from sepl_core.ui import identity, networks, pictures, selection
 from sepl_core.ui.diagnose import patient_form, saved_cases
 from sepl_core.ui.layers import layer_maps
 from sepl_core.ui.text import go, plain
@@ -132,6 +133,8 @@ def _similar(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> N
     if not (source := next((one for one in [run, *alike] if one and one.record.study in studies), None)):
         return
     study = studies[source.record.study]
+    if protocol.task_of(study, identity.current()):  # a blind reader must not meet its labels here
+        return
     key = (source, st.session_state.maps[0])
     if st.session_state.get("similar", (None,))[0] != key:
         st.session_state.similar = key, networks.library(source, study).nearest(next(model.features([item], {})), 6)
