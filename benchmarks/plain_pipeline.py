@@ -62,15 +62,22 @@ def answer_with_maps(model: Any, path: Path) -> None:
             cam(inputs, None)
 
 
-def suspects_and_model(folder: Path) -> None:
+def read(path: Path) -> tuple[Sequence[Path] | np.ndarray, np.ndarray]:
+    if path.suffix == ".npz":
+        with np.load(path) as arrays:
+            return arrays["train_images"], arrays["train_labels"].ravel()
+    paths = sorted(path.glob("*/*.jpg"))
+    return paths, np.unique([one.parent.name for one in paths], return_inverse=True)[1]
+
+
+def suspects_and_model(path: Path) -> None:
     from cleanlab.filter import find_label_issues
     from sklearn.calibration import CalibratedClassifierCV
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import cross_val_predict
 
-    paths = sorted(folder.glob("*/*.jpg"))
-    labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1]
-    vectors = features(backbone(SMALL_VIT), paths)
+    images, labels = read(path)
+    vectors = features(backbone(SMALL_VIT), images)
     classifier = LogisticRegression(C=0.01, max_iter=1000)
     probabilities = cross_val_predict(classifier, vectors, labels, cv=5, method="predict_proba")
     find_label_issues(labels, probabilities, return_indices_ranked_by="self_confidence")

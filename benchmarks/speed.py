@@ -3,6 +3,7 @@
 import argparse
 import os
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -29,6 +30,12 @@ from sepl_core.training.extraction import Features
 from sepl_core.workspace import runs, studies
 
 BASELINE_SAMPLE = 128
+AVX2 = {
+    "ONEDNN_MAX_CPU_ISA": "AVX2",  # torch's and OpenVINO's
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -53,10 +60,10 @@ def write_photos(folder: Path, count: int) -> list[Path]:
 
 def features(scratch: Path, count: int) -> None:
     """Ours includes importing the files and writing the cache. Neither side includes loading the network."""
-    photos = write_photos(scratch / "few", count)
-    with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as arrays:
-        small = arrays["train_images"][:count]
-        labels = arrays["train_labels"][:count]
+    paths = write_photos(scratch / "few", count)
+    with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as whole:
+        small = whole["train_images"][:count]
+        labels = whole["train_labels"][:count]
     np.savez(scratch / "arrays.npz", train_images=small, train_labels=labels)
     for name in (RESNET, SMALL_VIT):
         encoder = Encoder(name)
@@ -64,7 +71,7 @@ def features(scratch: Path, count: int) -> None:
         next(encoder.run([lambda: np.zeros((224, 224, 3), np.uint8)]))
         plain_pipeline.features(model, small[:8])
         for kind, path, items in (
-            ("600x450 JPEGs", scratch / "few", photos),
+            ("600x450 JPEGs", scratch / "few", paths),
             ("28 px arrays", scratch / "arrays.npz", small),
         ):
             ours = seconds(lambda: Features(import_study(path, f"{name} {kind}"), [encoder], silent))  # noqa: B023
@@ -72,21 +79,38 @@ def features(scratch: Path, count: int) -> None:
             report(f"features, {kind}, {name.partition('.')[0]}", count / ours, BASELINE_SAMPLE / theirs, "images/s")
 
 
-def pipeline(scratch: Path, count: int) -> None:
+def photos(scratch: Path, counts: list[int]) -> None:
+    for count in counts:
+        write_photos(scratch / f"{count} photos", count)
+        to_suspects(scratch / f"{count} photos", f"{count:,} JPEGs")
+
+
+def arrays(scratch: Path, count: int) -> None:
+    with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as whole:
+        images, labels = (
+            np.concatenate([whole[f"{part}_{kind}"] for part in ("train", "val")]) for kind in ("images", "labels")
+        )
+    np.savez(scratch / "many.npz", train_images=images[:count], train_labels=labels[:count])
+    to_suspects(scratch / "many.npz", f"{min(count, len(images)):,} arrays of 28 px")
+
+
+def to_suspects(path: Path, title: str) -> None:
     """Whole processes, start-up included, with an empty cache."""
-    write_photos(scratch / "many", count)
     steps: list[list[object]] = [
-        ["import", scratch / "many", "--name", "s"],
+        ["import", path, "--name", "s"],
         ["train", "s", "--name", "r"],
-        ["suspects", "r", "--out", scratch / "s.csv"],
+        ["suspects", "r", "--out", path.with_suffix(".csv")],
     ]
-    ours = sum(timed([*SEPL, *step], SEPL_HOME=str(scratch / "cold"))[0] for step in steps)
-    report(
-        f"{count:,} JPEGs to suspects and a calibrated model",
-        ours,
-        timed([sys.executable, "-m", "benchmarks.plain_pipeline", scratch / "many"])[0],
-        "s",
-    )
+    ours = sum(timed([*SEPL, *step], SEPL_HOME=str(path.with_suffix(".home")))[0] for step in steps)
+    theirs = timed([sys.executable, "-m", "benchmarks.plain_pipeline", path])[0]
+    report(f"{title} to suspects and a calibrated model", ours, theirs, "s")
+
+
+def predict(scratch: Path) -> None:
+    """The first of these converts the network, if that is still to do."""
+    photo = write_photos(scratch / "one", 1)[0]
+    times = [timed([*SEPL, "predict", photo, "--out", scratch / "one.csv"])[0] for _ in range(4)]
+    print(f"{'sepl predict on one image, with the starter':58}{statistics.median(times[1:]):8.2f} s", flush=True)
 
 
 def retrain() -> None:
@@ -111,9 +135,9 @@ def upload(scratch: Path) -> None:
         answer = diagnoser.answer(inputs.from_paths([path]))[0]
         assert explain.maps(diagnoser, network_input(path.read_bytes(), 224), max(answer.named, 0)).by_member
 
-    photos = write_photos(scratch / "uploads", 6)
+    paths = write_photos(scratch / "uploads", 6)
     times = [
-        [seconds(partial(work, path)) for path in photos][1:]
+        [seconds(partial(work, path)) for path in paths][1:]
         for work in (ours, partial(plain_pipeline.answer_with_maps, model))
     ]
     report("one upload to answer and six maps, warm", statistics.median(times[0]), statistics.median(times[1]), "s")
@@ -121,20 +145,23 @@ def upload(scratch: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=["features", "upload", "pipeline", "retrain"])
-    parser.add_argument("--images", type=int, default=2000, help="for the pipeline")
-    parser.add_argument("--float32", action="store_true", help="as on a CPU without bfloat16")
+    parser.add_argument("--only", nargs="+", default=["features", "upload", "predict", "photos", "arrays", "retrain"])
+    parser.add_argument("--photos", type=int, nargs="+", default=[100, 300, 1000], metavar="N")
+    parser.add_argument("--arrays", type=int, default=5000, metavar="N")
+    parser.add_argument("--avx2", action="store_true", help="limit both sides to the instructions of an ordinary CPU")
     options = parser.parse_args()
-    if options.float32:
-        device.fast_dtype = lambda: torch.float32  # type: ignore[assignment]
-    print(device.describe())
+    if options.avx2 and not AVX2.items() <= os.environ.items():  # the libraries read these as they load
+        sys.exit(subprocess.call([sys.executable, "-m", "benchmarks.speed", *sys.argv[1:]], env=os.environ | AVX2))
+    print(f"{device.describe()}, {torch.backends.cpu.get_cpu_capability()}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         os.environ["SEPL_HOME"] = f"{folder}/home"
         parts: dict[str, Callable[[], None]] = {
-            "features": partial(features, scratch, 160 if options.float32 else 400),
+            "features": partial(features, scratch, 160 if options.avx2 else 400),
             "upload": partial(upload, scratch),
-            "pipeline": partial(pipeline, scratch, options.images),
+            "predict": partial(predict, scratch),
+            "photos": partial(photos, scratch, options.photos),
+            "arrays": partial(arrays, scratch, options.arrays),
             "retrain": retrain,
         }
         for name in options.only:

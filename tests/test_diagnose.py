@@ -202,11 +202,13 @@ def test_reports_are_self_contained_and_keep_text_as_text(diagnoser, study):
         assert not re.search(r"<script|https?://", text)
 
 
-def test_a_studys_own_images_are_answered_from_the_cache_and_nothing_is_added(diagnoser, study, home, monkeypatch):
+def test_a_studys_own_images_are_answered_from_the_cache_and_nothing_is_added(diagnoser, study, monkeypatch):
     new = encode(picture(1))
     items = inputs.from_uploads([("a.jpg", study.read(0)), ("new.jpg", new), ("b.jpg", study.read(1))])
     decoded = []
-    monkeypatch.setattr(f"{Diagnoser.__module__}.network_input", lambda data, side: decoded.append(data) or network_input(data, side))
+    monkeypatch.setattr(
+        f"{Diagnoser.__module__}.network_input", lambda data, side: decoded.append(data) or network_input(data, side)
+    )
     for _ in range(2):
         vectors = list(diagnoser.features(items, {}))
     assert decoded == [new, new]

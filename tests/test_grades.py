@@ -21,11 +21,12 @@ from sepl_core.reporting import compare, grades, leanings, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.reporting.report.build import report
 from sepl_core.review.suspects import likely_wrong
+from sepl_core.review.worklist import Worklist
 from sepl_core.scoring import leaning, rates, suspicion
 from sepl_core.scoring.grades import score_grades, weighted_kappa
 from sepl_core.scoring.leaning import Gradings
 from sepl_core.workspace import runs, studies
-from tests.conftest import TINY
+from tests.conftest import TINY, rows_in
 from tests.graded import GRADES, write_graded
 from tests.test_browser import click, sees
 
@@ -289,3 +290,11 @@ def test_results_shows_the_grades(table, browser):
         for text in ("Weighted kappa", "“moderate” or worse", "“West” gives higher grades", "Grades above the others"):
             sees(page, text)
         click(page, "Wrong labels", "training labels")
+
+
+def test_review_ranks_a_distant_grade_first(table):
+    run = runs.find("graded")
+    worklist = Worklist(run, run.study())
+    off = suspects(run).set_index("image_id")["grades_off"]
+    queued = off.reindex(worklist.names[rows_in(worklist)]).dropna()
+    assert len(queued) == len(off) and (np.diff(queued) < 1e-4).all()

@@ -123,7 +123,10 @@ def wrong_labels(record: Record) -> str:
     share = record.labels.share_wrong
     if cannot_count(record):
         return f"It cannot tell how many of the training labels are wrong: anything from {wording.span(share)}."
-    return f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
+    estimate = f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
+    return estimate + " That misses many that are one grade off, since those look like hard cases." * bool(
+        record.grades
+    )
 
 
 def cannot_count(record: Record) -> bool:

@@ -12,7 +12,7 @@ from sepl_core.workspace.studies import Study
 
 def labels_of(study: Study) -> list[str]:
     """As imported, and as given in Review."""
-    return sorted({*study.info.classes, *state.read(study).labels.values()})
+    return list(dict.fromkeys([*study.info.classes, *sorted(state.read(study).labels.values())]))
 
 
 def match(study: Study, model: Record) -> dict[str, str]:

@@ -57,7 +57,7 @@ def cases_in(worklist: Worklist, decided: ReviewState, queue: str) -> np.ndarray
         "Excluded": worklist.among(decided.excluded),
     }[queue]
     rows = np.flatnonzero(wanted & free)
-    urgency = {AMBIGUOUS: worklist.entropy, HARD: worklist.hardness}.get(queue, worklist.p_wrong)
+    urgency = {AMBIGUOUS: worklist.entropy, HARD: worklist.hardness}.get(queue, worklist.priority)
     return rows[np.argsort(-urgency[rows], kind="stable")]
 
 

@@ -40,6 +40,8 @@ class Worklist:
         self.classes = np.array(study.info.classes, object)
         """The run's, under the study's own labels."""
         self.p_wrong = np.full(count, np.nan)
+        self.priority = self.p_wrong
+        """What suspects are sorted by. Among grades, the distance counts too."""
         self.suggested = np.full(count, "", object)
         """Only where the model disputes the label."""
         self.favourite = np.full(count, "", object)
@@ -171,6 +173,7 @@ class Worklist:
         code_of |= dict(zip(self.classes, first, strict=True))
         codes = np.array([code_of.get(label, -1) for label in self.labels])
         self.p_wrong = np.where(trained & (codes >= 0), suspicion.p_wrong(posterior, codes), np.nan)
+        self.priority = np.where(np.isnan(self.p_wrong), np.nan, suspicion.priority(posterior, codes, record.ranks))
         disputed = (self.p_wrong >= suspicion.LIKELY) & (posterior.argmax(axis=1) != codes)
         self.suggested = np.where(disputed, self.classes[posterior.argmax(axis=1)], "")
         self.favourite = np.where(known, self.classes[scores.from_image[places].argmax(axis=1)], "")
