@@ -110,6 +110,11 @@ class Settings:
         return self.preset in TUNING_PRESETS and not (self.learner or self.checkpoint)
 
     @property
+    def has_rounds(self) -> bool:
+        """Whether semi-supervised rounds run, which need an augmented view of every training image."""
+        return self.preset == "paper" and self.rounds > 0
+
+    @property
     def experiment(self) -> str:
         """Names the flipped labels, so that decisions about them never reach the real ones."""
         return f"flip {self.flip:g}, seed {self.seed}" if self.flip else ""

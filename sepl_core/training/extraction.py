@@ -1,12 +1,13 @@
 """The features of a study's images, through the cache."""
 
+import sys
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from sepl_core.data import camera, reencode
+from sepl_core.data import augmented, camera, reencode
 from sepl_core.data.decode import network_input
 from sepl_core.errors import SeplError
 from sepl_core.features.encoder import Encoder
@@ -24,9 +25,9 @@ class Copies(NamedTuple):
     make: Callable[[bytes, int, str], np.ndarray]
     recipe: str
     stage: str
-    one_in: int
-    fewest: int
-    most: int
+    one_in: int = 1
+    fewest: int = 1
+    most: int = sys.maxsize
 
 
 RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 100, 640)
@@ -59,6 +60,14 @@ class Features:
         count = min(max(len(rows) // copies.one_in, copies.fewest), copies.most)
         rows = rows[np.argsort(self.shas[rows])[:count]]  # by content, so that other splits mostly pick the same ones
         return self.of_copies(rows, copies).astype(np.float32) - self.array[rows]
+
+    def of_views(self, rows: np.ndarray, classes: list[str]) -> np.ndarray:
+        """The features of one augmented view of each of `rows`."""
+        from sepl_core.finetune.augment import may_mirror  # loads torchvision
+
+        mirror = may_mirror(classes)
+        recipe = f"{augmented.RECIPE}, {'mirrored' if mirror else 'not mirrored'}"
+        return self.of_copies(rows, Copies(partial(augmented.view, mirror=mirror), recipe, "Looking at changed copies"))
 
     def of_copies(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
         def load(position: int) -> np.ndarray:

@@ -105,7 +105,7 @@ class Trainer:
 
     def fit(self, prepared: Prepared, settings: Settings | None = None, method: type[Standard] = Standard) -> Trained:
         settings = settings or self.settings
-        sample = prepared.sample
+        sample = self.with_views(prepared) if settings.has_rounds else prepared.sample
         held_out = prepared.split.held_out
         tick = partial(self.progress, "Training the probes" + ("" if held_out is None else f", without {held_out}"))
         is_paper = settings.preset == "paper"
@@ -114,6 +114,9 @@ class Trainer:
         if settings.tunes and len(sample.rows) >= FEWEST_TO_TUNE:
             prepared, outcome = self._with_tuned(prepared, outcome, settings)
         return self._finished(prepared, outcome, settings)
+
+    def with_views(self, prepared: Prepared) -> Sample:
+        return replace(prepared.sample, views=prepared.features.of_views(prepared.sample.rows, self.data.classes))
 
     def discard_checkpoints(self) -> None:
         """They are large, and serve only to resume."""

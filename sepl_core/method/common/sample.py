@@ -68,6 +68,8 @@ class Sample:
     """The same for another camera's look. Empty unless domains can be held out."""
     groups_are_lesions: bool = False
     reference: Reference | None = None
+    views: np.ndarray | None = None
+    """(rows, width), float16: the features of an augmented view of each image. Only the paper's rounds read them."""
 
     @property
     def best_labels(self) -> np.ndarray:
