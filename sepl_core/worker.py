@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from sepl_core.data import download
+from sepl_core.data import download, sources
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
 from sepl_core.importing.choices import Choices
@@ -108,6 +108,7 @@ def main(job_id: str) -> None:
     try:
         jobs.perform(job, lambda progress: TASKS[job.kind](job, progress))
     finally:
+        sources.close_zips()
         shutil.rmtree(job.folder / "uploads", ignore_errors=True)
 
 

@@ -1,5 +1,6 @@
 """The `sepl` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from sepl_core.errors import plain_message
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    _allow_any_letter()
     options, extra = parser().parse_known_args(arguments)
     if extra and options.command != "app":
         parser().error(f"unrecognised arguments: {' '.join(extra)}")
@@ -28,3 +30,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"sepl: {message}", file=sys.stderr)
         return 1
     return 0
+
+
+def _allow_any_letter() -> None:
+    """Windows would write files and pipes in a code page that lacks most alphabets. A terminal keeps its encoding."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from sepl_core.data.sources import ZIP_ERRORS, close_zips
+from sepl_core.data.sources import ZIP_ERRORS
 from sepl_core.errors import SeplError
 from sepl_core.progress import Progress, silent
 from sepl_core.workspace import damage, decisions, files, moved, recycle_bin, runs, studies
@@ -94,15 +94,15 @@ def restore(source: Path | IO[bytes], roots: Sequence[Path] | None = None, progr
                 _check_images(study, roots)
         except (files.Damaged, lzma.LZMAError, FileExistsError, NotADirectoryError, *ZIP_ERRORS) as error:
             raise SeplError(DAMAGED) from error
-        close_zips()
         with studies.lock():
             here = files.home("studies") / manifest.study
             harm = damage.of_study(here) if here.exists() else None
             mends = bool(harm and not harm.too_new)
             lost_decisions = _mend(here, study) if mends else 0
-            folder = here if mends else _move_in(study, manifest.study)
+            folder = here if mends else _place_for(study, manifest.study)
             present = [path.name for path in files.folders("runs") if mends and not damage.of_run(path)]
-            _move_runs_in([run for run in its_runs if run.id not in present], folder.name)
+            places = _places_for_runs([run for run in its_runs if run.id not in present], folder.name)
+            files.move_all(places if mends else {study.folder: folder} | places)
     study = Study(folder)
     lost_images = len(study.source_problems())
     return Restored(study, len(runs.all_runs(study)), decisions.count(folder), lost_images, mends, lost_decisions)
@@ -189,7 +189,7 @@ def _mend(here: Path, backed_up: Study) -> int:
             if (here / path).exists():
                 files.keep_aside(here / path, here)
             (here / path).parent.mkdir(parents=True, exist_ok=True)
-            (backed_up.folder / path).replace(here / path)
+            files.move(backed_up.folder / path, here / path)
     earlier = decisions.rows_in(backed_up.folder)
     with suppress(files.Damaged):
         if decisions.count(here) or not earlier:
@@ -197,12 +197,14 @@ def _mend(here: Path, backed_up: Study) -> int:
     return decisions.merge(here, earlier)
 
 
-def _move_in(study: Study, study_id: str) -> Path:
+def _place_for(study: Study, study_id: str) -> Path:
+    """Gives it a name and an id that are free."""
     recycle_bin.give_free_names([study], [])
-    return study.folder.rename(files.home("studies") / _free_ids([study_id])[study_id])
+    return files.home("studies") / _free_ids([study_id])[study_id]
 
 
-def _move_runs_in(its_runs: list[Run], study_id: str) -> None:
+def _places_for_runs(its_runs: list[Run], study_id: str) -> dict[Path, Path]:
+    """Gives them names and ids that are free, and rewrites their records to match."""
     ids = _free_ids([run.id for run in its_runs])
     recycle_bin.give_free_names([], its_runs)
     for run in its_runs:
@@ -211,7 +213,7 @@ def _move_runs_in(its_runs: list[Run], study_id: str) -> None:
         record.parent = ids.get(record.parent, record.parent)
         record.source = ids.get(record.source, record.source)
         run.save_record()
-        run.folder.rename(files.home("runs") / ids[run.id])
+    return {run.folder: files.home("runs") / ids[run.id] for run in its_runs}
 
 
 def _free_ids(wanted: list[str]) -> dict[str, str]:

@@ -63,7 +63,7 @@ def repair(study: Study) -> str:
     for path, error in damaged_notes(study.folder).items():
         if isinstance(error, files.Damaged):
             files.keep_aside(path, study.folder)
-            path.unlink()
+            files.delete(path)
             done.append(f"Set aside: {path.relative_to(study.folder)}.")
     return " ".join(done) or "Nothing needed repair."
 

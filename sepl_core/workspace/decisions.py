@@ -137,7 +137,7 @@ def _write_seal(folder: Path, entries: int, recovered: str) -> None:
 
 
 def _checksum(path: Path) -> int | None:
-    return zlib.crc32(path.read_bytes()) if path.exists() else None
+    return zlib.crc32(files.read_bytes(path)) if path.exists() else None
 
 
 def _intact(folder: Path) -> list[str]:
@@ -190,7 +190,7 @@ def _store(folder: Path, rows: list[Row]) -> None:
         for name in kept:
             files.keep_aside(folder / name, folder)
         for name in COPIES:
-            (folder / f"{name}-journal").unlink(missing_ok=True)
+            files.delete(folder / f"{name}-journal")
             files.write_bytes(folder / name, (scratch / "log").read_bytes())
     _write_seal(folder, entries, files.now() if kept or (harmed and seal.entries) else seal.recovered)
 
@@ -210,6 +210,7 @@ def _insert(path: Path, rows: list[Row]) -> int:
     """Returns how many entries the copy then holds."""
     with files.database(path) as db:
         db.execute("PRAGMA synchronous = EXTRA")
+        db.execute("PRAGMA fullfsync = ON")  # macOS otherwise leaves the entries in the drive's own cache
         db.executemany(f"INSERT OR IGNORE INTO log VALUES ({', '.join('?' * len(COLUMNS))})", rows)
         return db.execute("SELECT count(*) FROM log").fetchone()[0]
 

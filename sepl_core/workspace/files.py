@@ -15,6 +15,10 @@ import msgspec
 import platformdirs
 import psutil
 
+from sepl_core.data.in_use import delete as delete
+from sepl_core.data.in_use import move as move
+from sepl_core.data.in_use import move_all as move_all
+from sepl_core.data.in_use import read_bytes as read_bytes
 from sepl_core.errors import SeplError
 
 FORMAT = 2
@@ -114,13 +118,13 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        move(partial, path)
     except OSError as error:
         if error.filename not in (None, str(partial)):
             raise
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        delete(partial)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -150,7 +154,7 @@ def read_as(kind: type[T], path: Path) -> T:
 
 def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
     with reading(path):
-        record = json.loads(path.read_bytes())
+        record = json.loads(read_bytes(path))
         version = record.pop("format", None)
     check_format(version, str(path))
     return version, record
@@ -186,20 +190,30 @@ def scratch() -> Iterator[Path]:
 def remove(folder: Path) -> None:
     """Out of sight first, so that a half-deleted folder is never opened."""
     with scratch() as trash:
-        folder.rename(trash / "deleted")
+        move(folder, trash / "deleted")
+
+
+def tidy_away(folder: Path) -> None:
+    """Remove what nobody waits for. A folder that is in use stays whole, for a later call."""
+    with suppress(OSError), scratch() as trash:
+        folder.replace(trash / "deleted")
 
 
 def process_id(pid: int | None = None) -> str:
-    """Process numbers are reused, so the start time is part of the id."""
+    """Process numbers are reused, so the id also holds psutil's hash of the start, which no change of clock moves."""
     process = psutil.Process(pid)
-    return f"{process.pid}-{process.create_time() - psutil.boot_time():.0f}"
+    return f"{process.pid}-x{hash(process) % 2**32:x}"
 
 
 def is_alive(process: str) -> bool:
-    pid, _, started = process.partition("-")
+    pid, _, mark = process.partition("-")
     try:
-        same = abs(int(process_id(int(pid)).partition("-")[2]) - int(started)) <= 2
-        return same and psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+        found = psutil.Process(int(pid))
+        if mark.isdigit():  # an earlier SEPL wrote the seconds since boot, which Windows gives only roughly
+            same = abs(found.create_time() - psutil.boot_time() - int(mark)) <= 2.5
+        else:
+            same = process_id(found.pid) == process
+        return same and found.status() != psutil.STATUS_ZOMBIE
     except (psutil.Error, ValueError):
         return False
 

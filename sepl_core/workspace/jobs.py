@@ -16,7 +16,12 @@ from sepl_core.errors import SeplError, plain_message
 from sepl_core.progress import Progress
 from sepl_core.workspace import files
 
-START_SECONDS = 60
+PROCESS = "process"
+"""The file that names who answers for a job: the process that makes or starts it, and then its worker."""
+DISMISSED = "dismissed"
+OWN_CONSOLE = 0x08000000
+"""Windows' CREATE_NO_WINDOW: a hidden console, so that closing the app's ends no job. Under DETACHED_PROCESS, a virtual
+environment's python.exe would open a visible one."""
 DAMAGED = "damaged"
 """The kind and state of a job whose record cannot be read."""
 
@@ -52,46 +57,40 @@ class Job:
         (self.folder / "cancel").touch()
 
     def dismiss(self) -> None:
+        """Out of sight at once. On Windows the folder cannot go until the worker has let go of its log."""
         with suppress(FileNotFoundError):  # another tab was quicker
-            files.remove(self.folder)
+            (self.folder / DISMISSED).touch()
+        files.tidy_away(self.folder)
 
     def start(self) -> None:
         """Start or resume. Finished features and checkpoints are picked up where they were left."""
-        for name in ("cancel", "process"):
-            (self.folder / name).unlink(missing_ok=True)
+        files.delete(self.folder / "cancel")
+        _hand_to(self, os.getpid())
         self.state = "running"
         self.stage = "Starting"
         self.done = 0
         self.total = 0
         self.message = ""
-        self.save()
-        with open(self.folder / "log.txt", "wb") as log:
-            process = subprocess.Popen(
-                [sys.executable, "-m", "sepl_core.worker", self.id],
-                cwd=Path(__file__).parents[2],
-                env={**os.environ, "SEPL_HOME": str(files.home())},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            )
-        files.write_bytes(self.folder / "process", files.process_id(process.pid).encode())
+        try:
+            self.save()
+            worker = _spawn(self)
+        except OSError:
+            files.delete(self.folder / PROCESS)  # or it would show as running for as long as the app does
+            raise
+        _hand_to(self, worker.pid)
 
 
 def create(kind: str, title: str, request: dict[str, Any]) -> Job:
     job = Job(files.new_id(), kind, title, request, files.now())
     job.folder.mkdir()
+    _hand_to(job, os.getpid())
     return job
 
 
 def load(job_id: str) -> Job:
     folder = files.home("jobs") / job_id
     # Ask whether it lives before reading its state: it may finish between the two.
-    if (folder / "process").exists():
-        alive = files.is_alive((folder / "process").read_text(errors="replace"))
-    else:
-        alive = time.time() - folder.stat().st_mtime < START_SECONDS
+    alive = (folder / PROCESS).exists() and files.is_alive(files.read_bytes(folder / PROCESS).decode(errors="replace"))
     try:
         job = files.read_as(Job, folder / "job.json")
     except SeplError as error:
@@ -108,10 +107,11 @@ def all_jobs() -> list[Job]:
     """Oldest first."""
     found = []
     for file in files.home("jobs").glob("*/job.json"):
-        try:
-            found.append(load(file.parent.name))
-        except FileNotFoundError:  # dismissed from another tab just now
+        if (file.parent / DISMISSED).exists():
+            files.tidy_away(file.parent)
             continue
+        with suppress(FileNotFoundError):  # dismissed from another tab just now
+            found.append(load(file.parent.name))
     return sorted(found, key=lambda job: job.created)
 
 
@@ -145,6 +145,24 @@ def turn(progress: Progress) -> Iterator[None]:
         lock.release()
 
 
+def _hand_to(job: Job, pid: int) -> None:
+    files.write_bytes(job.folder / PROCESS, files.process_id(pid).encode())
+
+
+def _spawn(job: Job) -> subprocess.Popen[bytes]:
+    with open(job.folder / "log.txt", "wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-m", "sepl_core.worker", job.id],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, "SEPL_HOME": str(files.home()), "PYTHONIOENCODING": "utf-8:backslashreplace"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            creationflags=OWN_CONSOLE if sys.platform == "win32" else 0,
+        )
+
+
 def _reporter(job: Job) -> Progress:
     began = 0.0
     first = 0
@@ -163,8 +181,9 @@ def _reporter(job: Job) -> Progress:
         job.stage = stage
         job.done = done
         job.total = total
-        saved = clock
         job.seconds_left = (clock - began) * (total - done) / (done - first) if total and done > first else None
-        job.save()
+        with suppress(PermissionError):  # a bar that stands still is no reason to lose the work
+            job.save()
+        saved = time.monotonic()
 
     return report

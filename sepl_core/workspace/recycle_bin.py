@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from sepl_core.data.sources import close_zips
 from sepl_core.errors import SeplError
 from sepl_core.workspace import decisions, files, runs, studies
 from sepl_core.workspace.runs import Run
@@ -48,10 +47,8 @@ def delete(kind: str, folder: Path, name: str, by: str = "") -> Item:
         its_runs = [run.folder for run in runs.all_runs() if kind == "study" and run.record.study == folder.name]
         item = Item(files.new_id(), kind, name, files.now(), by)
         _create(item)
-        close_zips()
         with decisions.lock():  # if this is cut short, each folder is in its place or in the item
-            for one in [folder, *its_runs]:
-                one.rename(item.folder / one.parent.name / one.name)
+            files.move_all({one: item.folder / one.parent.name / one.name for one in [folder, *its_runs]})
     return item
 
 
@@ -60,9 +57,8 @@ def items() -> list[Item]:
     found = files.readable(files.folders("bin"), _read)
     for item in found:
         if item.days_left <= 0:
-            with suppress(FileNotFoundError):  # another tab was quicker
-                files.remove(item.folder)
-    kept = [item for item in found if item.held("studies") or item.held("runs")]
+            files.tidy_away(item.folder)
+    kept = [item for item in found if item.days_left > 0 and (item.held("studies") or item.held("runs"))]
     return sorted(kept, key=lambda item: item.deleted, reverse=True)
 
 
@@ -93,9 +89,8 @@ def bring_back(item: Item) -> str:
             raise SeplError(f'Its study, "{owner.name}", is in the bin too. Bring that back first.')
         places = {path: files.home(shelf) / path.name for shelf in ("runs", "studies") for path in item.held(shelf)}
         give_free_names(its_studies, its_runs)
-        for path, place in places.items():
-            path.rename(place)
-        files.remove(item.folder)
+        files.move_all(places)
+        files.tidy_away(item.folder)
     names = [*(study.info.name for study in its_studies), *(run.record.name for run in its_runs if item.kind == "run")]
     return next(iter(names), item.name)
 
@@ -129,7 +124,7 @@ def _create(item: Item) -> None:
         files.write_json(scratch / NOTE, asdict(item))
         for shelf in ("studies", "runs"):
             (scratch / shelf).mkdir()
-        scratch.rename(item.folder)
+        files.move(scratch, item.folder)
 
 
 def _binned_study(run: Run) -> Item | None:

@@ -80,7 +80,7 @@ def save(record: Record, model: bytes, scores: Scores | None = None, embedder: b
             files.write_bytes(scratch / EMBEDDER, embedder)
         record.name = unused_name(record.name)
         files.write_json(scratch / RECORD, asdict(record))
-        return Run(scratch.rename(files.home("runs") / files.new_id()))
+        return Run(files.move(scratch, files.home("runs") / files.new_id()))
 
 
 def all_runs(study: Study | None = None) -> list[Run]:
