@@ -1,15 +1,28 @@
 """Fetch HAM10000 and the MedMNIST sets from their publishers."""
 
+import hashlib
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from http import HTTPStatus
 from pathlib import Path
 
-from sepl_core.data import npz
+from filelock import FileLock, Timeout
+
+from sepl_core.data import in_use, npz
 from sepl_core.errors import SeplError
 from sepl_core.progress import Progress, silent
 
 DATAVERSE = "https://dataverse.harvard.edu/api/access/datafile/"
 SIZES = (28, 64, 128, 224)
 RETRIES = 3
+"""Of tries that get no further. One that does costs none, so that a line which keeps dropping still gets there."""
+CHUNK_BYTES = 1 << 18
+"""Between reports, and so between looks at Cancel: two seconds on a line of 1 Mbit/s."""
+SILENT_SECONDS = 30
+HEADERS = {"User-Agent": "SEPL", "Accept-Encoding": "identity"}
+"""Dataverse turns away Python's own User-Agent, and a range must count the file's bytes, not compressed ones."""
 
 
 @dataclass(frozen=True)
@@ -62,48 +75,85 @@ def find_offer(name: str) -> Offer:
 
 def download(offer: Offer, folder: Path, progress: Progress = silent) -> list[Path]:
     """Files that are already there and whole are kept. A file appears only once its checksum has passed."""
-    import pooch
-
-    store = pooch.create(
-        folder,
-        base_url="",
-        registry={name: f"md5:{md5}" for name, (_, md5) in offer.files.items()},
-        urls={name: url for name, (url, _) in offer.files.items()},
-        retry_if_failed=RETRIES,
-    )
-    pooch.get_logger().setLevel("ERROR")
-    for name, (url, _) in offer.files.items():
-        # Dataverse turns away Python's default User-Agent.
-        fetch = pooch.HTTPDownloader(
-            _Bar(f"Downloading {name}", progress), 1 << 18, headers={"User-Agent": "SEPL"}, timeout=30
-        )
-        try:
-            store.fetch(name, downloader=fetch)
-        except (ValueError, OSError) as error:
-            if getattr(error, "errno", None):  # the disk, not the network
-                raise
-            why = "arrived damaged" if isinstance(error, ValueError) else "could not be downloaded"
-            raise SeplError(
-                f"{name} {why}. To do it by hand, save {url} under that name in {folder}, then try again."
-            ) from error
+    folder = folder.expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, (url, md5) in offer.files.items():
+        if not _is_whole(folder / name, md5):
+            with _alone(folder / name):
+                _fetch(url, md5, folder / name, progress)
     return [folder / name for name in offer.files]
 
 
-class _Bar:
-    """The part of tqdm's interface that pooch calls."""
+def _fetch(url: str, md5: str, path: Path, progress: Progress) -> None:
+    """What has arrived outlasts a failure, Cancel or a shutdown, and the next try goes on from there."""
+    import requests
 
-    def __init__(self, stage: str, progress: Progress) -> None:
-        self.stage = stage
-        self.progress = progress
-        self.done = 0
-        self.total = 0
+    partial = path.with_name(f".{path.name}.partial")
+    furthest = _size(partial)
+    failures = 0
+    while failures <= RETRIES:
+        time.sleep(failures)
+        try:
+            _fetch_rest(url, partial, f"Downloading {path.name}", progress)
+        except requests.RequestException:
+            why = "could not be downloaded"
+        else:
+            if _is_whole(partial, md5):
+                in_use.move(partial, path)
+                return
+            why = "arrived damaged"
+            in_use.delete(partial)
+        if _size(partial) <= furthest:
+            failures += 1
+        furthest = max(furthest, _size(partial))
+    kept = " What has arrived is kept for the next try." if _size(partial) else ""
+    raise SeplError(
+        f"{path.name} {why}.{kept} To do it by hand, save {url} under that name in {path.parent}, then try again."
+    )
 
-    def update(self, amount: int) -> None:
-        self.done += amount
-        self.progress(self.stage, min(self.done, self.total), self.total)
 
-    def reset(self) -> None:
-        self.done = 0
+def _fetch_rest(url: str, partial: Path, stage: str, progress: Progress) -> None:
+    import requests
 
-    def close(self) -> None:
-        self.done = 0
+    done = _size(partial)
+    progress(stage, done, 0)
+    rest = {"Range": f"bytes={done}-"} if done else {}
+    with requests.get(url, headers=HEADERS | rest, stream=True, timeout=SILENT_SECONDS) as response:
+        if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # there is no more
+            return
+        response.raise_for_status()
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # the server starts again
+            done = 0
+        length = response.headers.get("Content-Length", "")
+        total = done + int(length) if length.isdecimal() else 0
+        with open(partial, "ab" if done else "wb") as file:
+            for chunk in response.iter_content(CHUNK_BYTES):
+                done += file.write(chunk)
+                progress(stage, done, total)
+
+
+@contextmanager
+def _alone(path: Path) -> Iterator[None]:
+    """Two downloads of one file would both add to its partial copy."""
+    lock = path.with_name(f".{path.name}.lock")
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout as error:
+        raise SeplError(f"{path.name} is already being downloaded. Try again when that has finished.") from error
+    try:
+        with held:
+            yield
+    finally:
+        with suppress(OSError):
+            lock.unlink()
+
+
+def _is_whole(path: Path, md5: str) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == md5
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0

@@ -11,6 +11,7 @@ import torch
 from safetensors.torch import load_file
 from tqdm import tqdm
 
+from sepl_core.data.download import CHUNK_BYTES
 from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.progress import Progress, silent
 
@@ -33,6 +34,10 @@ def hub_file(name: str, progress: Progress = silent) -> Path:
             self.n += n or 0
             progress(stage, int(self.n), int(self.total or 0))
 
+    # Xet reports seldom, and from threads where Cancel goes unheard. Plain HTTP would report every 10 MB.
+    # The environment variable would come too late in a program that has already imported the hub.
+    huggingface_hub.constants.HF_HUB_DISABLE_XET = True
+    huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE = CHUNK_BYTES
     progress(stage, 0, 0)
     try:
         return Path(huggingface_hub.hf_hub_download(repository, FILE, tqdm_class=Bar))
