@@ -13,7 +13,9 @@ import psutil
 import pytest
 
 from benchmarks.harness import ROOT, SEPL
+from sepl_core import import_study
 from sepl_core.data import in_use, sources
+from sepl_core.importing import changes, classes
 from sepl_core.workspace import backup, damage, decisions, files, jobs, recycle_bin, runs, studies
 from tests.conftest import write_pictures
 from tests.test_cli import sepl
@@ -193,6 +195,25 @@ def test_the_bin_backups_and_the_log_outlast_a_scanner(kept, scanner):
     run = runs.all_runs()[0]
     assert runs.save(run.record, (run.folder / runs.MODEL).read_bytes(), run.scores).has_scores
     assert not damage.survey()
+
+
+def rename_a_class(study):
+    with changes.editing(study) as (info, content):
+        classes.rename(info, content, {"a": "c"})
+
+
+def test_import_a_change_and_its_undoing_outlast_a_scanner(scanner, tmp_path):
+    study = import_study(write_pictures(tmp_path / "in", ["a/1.png", "b/2.png"]), "small")
+    rename_a_class(study)
+    assert set(studies.find("small").info.classes) == {"b", "c"}
+    assert set(changes.undo(study).info.classes) == {"a", "b"}
+
+
+def test_a_change_to_a_table_that_is_held_leaves_no_trace(windows, tmp_path):
+    study = import_study(write_pictures(tmp_path / "in", ["a/1.png", "b/2.png"]), "small")
+    with open(study.file, "rb"), pytest.raises(PermissionError, match=r"study\.sqlite"):
+        rename_a_class(study)
+    assert set(studies.find("small").info.classes) == {"a", "b"} and not changes.can_undo(study)
 
 
 def test_a_study_goes_to_the_bin_and_back_whole_or_not_at_all(kept, windows):

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from sepl_core.data import in_use
+
 T = TypeVar("T")
 CHUNK = 128
 
@@ -41,7 +43,7 @@ class Cache:
             damaged = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
             if not retry or damaged not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
                 raise
-            self.path.unlink(missing_ok=True)
+            in_use.delete(self.path)
             return self._use(action, retry=False)
 
 

@@ -15,6 +15,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
+from sepl_core.data import in_use
 from sepl_core.features import device
 from sepl_core.features.runtime import ahead
 from sepl_core.finetune.learners import Erm
@@ -176,7 +177,7 @@ class _Checkpoint:
         }
         partial_path = self.path.with_name(self.path.name + ".partial")
         partial_path.write_bytes(safetensors.torch.save(flat, {"history": json.dumps(self.history)}))
-        partial_path.replace(self.path)
+        in_use.move(partial_path, self.path)
 
     def restore(self) -> int:
         """The step to go on from. A missing or damaged file means the start."""

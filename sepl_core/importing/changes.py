@@ -61,7 +61,7 @@ class Draft:
                     f'A study called "{self.study.info.name}" was made in the meantime. Choose another name.'
                 )
             else:
-                self.folder.rename(self.target)
+                files.move(self.folder, self.target)
         return Study(self.target)
 
     def hold(self) -> None:
@@ -70,7 +70,7 @@ class Draft:
         with studies.lock():
             if (waiting := self.target / "pending").exists():
                 files.remove(waiting)
-            self.folder.rename(waiting)
+            files.move(self.folder, waiting)
 
     def discard(self) -> None:
         with studies.lock():
@@ -83,17 +83,22 @@ class Draft:
         for own in (self.folder / "files").glob("*"):
             if any(own.iterdir()):
                 (self.target / "files").mkdir(exist_ok=True)
-                own.rename(self.target / "files" / own.name)
+                files.move(own, self.target / "files" / own.name)
         (self.target / "history").mkdir(exist_ok=True)
         earlier = _history(self.target)
+        number = int(earlier[-1].stem) + 1 if earlier else 1
+        step = self.target / "history" / f"{number}.sqlite"
         if undoable and self.sentences:
             shutil.copy(self.target / FILE, self.folder / "earlier")
-            number = int(earlier[-1].stem) + 1 if earlier else 1
-            (self.folder / "earlier").replace(self.target / "history" / f"{number}.sqlite")
-        (self.folder / FILE).replace(self.target / FILE)
+            files.move(self.folder / "earlier", step)
+        try:
+            files.move(self.folder / FILE, self.target / FILE)
+        except OSError:
+            files.delete(step)  # nothing has changed, so there is nothing to undo
+            raise
         for stale in _history(self.target)[:-UNDO_STEPS] if undoable else earlier:
-            stale.unlink()
-        files.remove(self.folder)
+            files.delete(stale)
+        files.tidy_away(self.folder)
 
 
 def version(folder: Path) -> str:
@@ -139,8 +144,8 @@ def undo(study: Study, seen: str | None = None) -> Study:
         former = classes.renamed_between(now.images, restored.images) | restored.info.former
         restored.info.former = {old: new for old, new in former.items() if old not in restored.info.classes}
         restored.save_info()
-        (scratch / FILE).replace(study.folder / FILE)
-        earlier[-1].unlink()
+        files.move(scratch / FILE, study.folder / FILE)
+        files.delete(earlier[-1])
     return Study(study.folder)
 
 

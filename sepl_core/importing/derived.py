@@ -53,7 +53,7 @@ def paper_setup(study: Study, setup: str, name: str | None = None, seed: int = 0
         if (study.folder / "files").exists():
             shutil.copytree(study.folder / "files", scratch / "files")
         studies.write(scratch, info, content)
-        return Study(scratch.rename(files.home("studies") / files.new_id()))
+        return Study(files.move(scratch, files.home("studies") / files.new_id()))
 
 
 def split_by(study: Study, column: str, cuts: Sequence[float] = ()) -> Study:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sepl_core.data import in_use
 from sepl_core.features import weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.method.common.familiarity import fit_familiarity
@@ -122,7 +123,7 @@ class Trainer:
         """They are large, and serve only to resume."""
         for checkpoint in self.checkpoints:
             for path in checkpoint.parent.glob(f"{checkpoint.stem}.*"):
-                path.unlink(missing_ok=True)
+                in_use.delete(path)
 
     def _with_tuned(self, prepared: Prepared, frozen: Outcome, settings: Settings) -> tuple[Prepared, Outcome]:
         from sepl_core.training.specialising import specialise  # loads timm

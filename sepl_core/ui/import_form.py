@@ -1,6 +1,5 @@
 """Give SEPL files, see how it will read them, and import."""
 
-import shutil
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -59,8 +58,7 @@ def start_job(kind: str, title: str, request: Request, plan: Plan, **further: An
     roots = access.import_roots()
     paths = list(map(Path, request.paths))
     if request.uploads:
-        sources.close_zips()
-        shutil.move(request.uploads, job.folder / "uploads")
+        files.move(request.uploads, job.folder / "uploads")
         paths = [job.folder / "uploads" / path.name for path in paths]
         del st.session_state.staged
     job.request = further | {

@@ -312,7 +312,7 @@ def write(folder: Path, info: Info, content: Content) -> None:
                 ([*image, json.dumps(cells), sketch.tobytes()] for image, cells, sketch in rows),
             )
             db.executemany("INSERT INTO left_out VALUES (?, ?, ?, ?)", content.left_out.to_numpy().tolist())
-        (scratch / "study.sqlite").replace(folder / "study.sqlite")
+        files.move(scratch / "study.sqlite", folder / "study.sqlite")
     files.write_bytes(folder / NAME_FILE, info.name.encode())
 
 
