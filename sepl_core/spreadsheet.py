@@ -6,8 +6,9 @@ import re
 
 import pandas as pd
 
+from sepl_core.data.columns import NUMBER
+
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 KEPT_AS_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}|-?(0|[1-9]\d{0,5})\.\d{0,3}[1-9]")
 """Text that a spreadsheet shows unchanged as a number. 007, 1.10 and long ids are not."""
 
@@ -37,11 +38,10 @@ def to_excel(sheets: dict[str, pd.DataFrame]) -> bytes:
             sheet.freeze_panes(1, 0)
             sheet.set_column(0, len(table.columns), 18)
             for row, cells in enumerate([list(table.columns), *table.fillna("").to_numpy().tolist()]):
-                for column, cell in enumerate(map(str, cells)):
-                    if KEPT_AS_NUMBER.fullmatch(cell) or (
-                        row and isinstance(cells[column], float) and math.isfinite(cells[column])
-                    ):
+                for column, cell in enumerate(cells):
+                    is_figure = isinstance(cell, float) and math.isfinite(cell)
+                    if is_figure or KEPT_AS_NUMBER.fullmatch(str(cell)):
                         sheet.write_number(row, column, float(cell))
-                    elif cell:
-                        sheet.write_string(row, column, cell, None if row else bold)
+                    elif cell != "":
+                        sheet.write_string(row, column, str(cell), None if row else bold)
     return buffer.getvalue()

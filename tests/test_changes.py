@@ -1,5 +1,7 @@
 """Adding to a study, importing it again, editing its classes, and taking any of that back."""
 
+import shutil
+
 import pytest
 
 from sepl_core import SeplError, import_study
@@ -62,6 +64,82 @@ def test_a_file_that_comes_later_gets_its_row(files):
     study = import_study(files("2", "b.png"), "s", add=True)
     assert brief(study) == "a=x@N b=y@S" and study.left_out["image"].tolist() == ["c"]
     assert export.corrected_table(study)["image"].str[0].sort_values().tolist() == ["a", "b", "c"]
+
+
+def test_a_waiting_row_goes_only_to_its_own_file(files):
+    import_study(files("1", "1.png 2.png", "image,label,pid / 1,x,P / 2,y,Q / 2,x,Q / 3,y,R / 4,y,P"), "s")
+    assert brief(import_study(files("2", "2.png 3.png"), "s", add=True)).endswith("2.png= 3=")
+    study = import_study(files("3", "y/4.png"), "s", add=True)
+    assert brief(study).endswith("4=y#P") and study.left_out["image"].tolist() == ["2", "3"]
+    assert import_study(files("1"), "s").left_out["image"].tolist().count("4") == 0
+
+
+def test_a_copy_under_another_name_overrules_nothing_and_a_moved_file_is_followed(files):
+    first = files("1", "a.png b.png", "image,label,patient / a,x,P / b,y,Q")
+    import_study(first, "s")
+    second = files("2", table="image,label,patient / z,x,R / b,x,")
+    shutil.copy(first / "a.png", second / "z.png")
+    shutil.move(first / "b.png", second)
+    study = import_study(second, "s", add=True)
+    assert brief(study) == "a=x#P b=x#Q" and not study.source_problems()
+    assert study.left_out["image"].tolist() == ["z.png"]
+
+
+def test_a_column_for_known_images_takes_the_place_of_labels_only_when_asked(files):
+    import_study(files("1", "a.png b.png", "image,stage / a,0 / b,1"), "s", choices=Choices(label="stage"))
+    assert brief(import_study(files("2", table="image,grade / a,1 / b,2") / "t.csv", "s", add=True)) == "a=0 b=1"
+    table = files("3", table="image,diagnosis / a,x / b,y") / "t.csv"
+    with pytest.raises(NeedsAnswer, match="already in the study"):
+        import_study(table, "s", add=True)
+    assert brief(import_study(table, "s", add=True, choices=Choices(label=""))) == "a=0 b=1"
+
+
+def test_a_table_alone_finds_the_right_clinics_images(files):
+    import_study(files("1", "1.png 2.png 3.png", "image,label,clinic / 1,x,N / 2,x,N / 3,x,N"), "s")
+    with pytest.raises(NeedsAnswer, match="another clinic's table"):
+        import_study(files("2", table="image,label,clinic / 1,y,S / 2,y,S") / "t.csv", "s", add=True)
+    import_study(files("2", "1.png 2.png"), "s", add=True)
+    downloads = files("3", "holiday/2.png", "image,label,clinic / 1,z,S / 2,z,N / 3,z,N")
+    assert brief(import_study(downloads / "t.csv", "s", add=True)) == "1=x@N 1.png=z@S 2=z@N 2.png=y@S 3=z@N"
+
+
+def test_an_addition_brings_a_new_class_by_its_column_or_its_folder(files):
+    import_study(files("1", "a.png b.png", "image,mel,nv / a,1,0 / b,0,1"), "s")
+    import_study(files("2", "c.png", "image,mel,nv,df / c,0,0,1"), "s", add=True)
+    assert brief(import_study(files("bcc", "d.png"), "s", add=True)) == "a=mel b=nv c=df d=bcc"
+
+
+def test_one_readers_correction_does_not_outvote_the_others(files):
+    rows = " / ".join(f"{name},{label},{label},{label}" for name, label in zip("abcdef", "xxxyyy", strict=True))
+    import_study(files("1", " ".join(f"{name}.png" for name in "abcdef"), f"image,rater1,rater2,rater3 / {rows}"), "s")
+    study = import_study(files("2", table="image,rater1 / a,y") / "t.csv", "s", add=True)
+    assert (study.table["rater1"][0], study.images["label"][0]) == ("y", "x")
+
+
+def test_another_finding_is_no_renaming(files):
+    first = files("1", "a.png b.png", "image,Mass,Edema / a,1,1 / b,0,0")
+    import_study(first, "s", choices=Choices(finding="Edema"))
+    import_study(files("2", "c.png", "image,Mass,Edema / c,1,0"), "s", add=True)
+    study = import_study(first, "s", choices=Choices(finding="Mass"))
+    assert brief(study) == "a=Mass b=No Mass c=Mass" and not study.info.former
+
+
+def test_importing_again_keeps_what_was_declined_and_asks_before_losing_every_label(files):
+    folder = files("1", "a.png b.png", "image,label,clinic,patient / a,x,N,1 / b,y,S,2")
+    import_study(folder, "s", choices=Choices(domain="", group=""))
+    assert brief(import_study(folder, "s")) == "a=x b=y"
+    (folder / "t.csv").unlink()
+    with pytest.raises(NeedsAnswer, match="find-images"):
+        import_study(folder, "s")
+
+
+def test_an_old_label_never_comes_to_mean_another_class(files, capsys):
+    import_study(files("1", "x/a.png y/b.png"), "s")
+    import_study(files("2", "y/c.png"), "s", add=True)
+    assert main(["classes", "s", "--rename", "x=z"]) == 0
+    assert main(["classes", "s", "--rename", "y=x"]) == 1 and "once meant" in capsys.readouterr().err
+    twice_undone = changes.undo(changes.undo(studies.find("s")))
+    assert twice_undone.class_now("z") == "x"
 
 
 def test_ids_that_a_new_clinic_repeats_are_asked_about(files):

@@ -135,7 +135,7 @@ def test_adding_decodes_only_new_images_and_a_name_is_not_overwritten(tmp_path, 
     assert rows_of(import_study(root, "x", add=True), "image_id", "label") == [("1", "a"), ("2", "b"), ("B/1.png", "b")]
     assert len(decoded) == 1
     with pytest.raises(SeplError, match="holds other images"):
-        import_study(write_pictures(tmp_path / "other", ["c/1.png"], 20), "x")
+        import_study(write_pictures(tmp_path / "other", ["c/1.png", "d/2.png"], 20), "x")
 
 
 def test_zip_entries_write_nowhere_and_roots_confine(tmp_path):

@@ -12,6 +12,7 @@ import pytest
 
 from sepl_core import SeplError, import_study, spreadsheet
 from sepl_core.cli import main
+from sepl_core.importing import locating
 from sepl_core.importing.choices import Choices
 from sepl_core.importing.study import Request, plan_for
 from sepl_core.review import export
@@ -97,6 +98,37 @@ CLEAR = {
     "a title of two cells": ("a.png b.png", {"t.csv": "Clinic:,North / Bild,Diagnose / a,x / b,y"}, "a=x b=y"),
     "a body site": ("a.png b.png", {"t.csv": "image,label,site / a,x,back / b,y,left foot"}, "a=x b=y"),
     "a code beside its name": ("mel/a.png Melanoma/b.png nv/c.png", {}, "a=mel b=mel c=nv"),
+    "a counted name at the wrong clinic": (
+        "N/1.png N/3.png S/2.png",
+        {"t.csv": "image,label,clinic / 1,x,N / 2,y,S / 3,y,S"},
+        "1=x@N 2=y@S 3=",
+    ),
+    "one file for two clinics' rows": ("1.png 2.png", {"t.csv": "image,label,clinic / 1,y,S / 1,x,N / 2,x,N"}, "2=x@N"),
+    "clinics numbered like the class folders": (
+        "1/1.png 1/2.png 2/3.png 2/4.png",
+        {"t.csv": "image,label,Clinic ID / 1,1,1 / 2,1,2 / 3,2,1 / 4,2,2"},
+        "1=1@1 2=1@2 3=2@1 4=2@2",
+    ),
+    "patients' folders with leading zeros": (
+        "001/a.png 002/a.png 003/b.png",
+        {"t.csv": "age,patient,image,label / 2,1,a,x / 1,2,a,y / 3,4,b,y"},
+        "001/a.png=x#1 002/a.png=y#2 b=",
+    ),
+    "a row for each patient's folder": (
+        "p1/a.png p1/b.png p2/c.png",
+        {"t.csv": "patient,dx / p1,x / p2,y / p3,y"},
+        "a=x#p1 b=x#p1 c=y#p2",
+    ),
+    "a table named after its folder": (
+        "train/1.png test/1.png test/2.png",
+        {"train.csv": "id,label / 1,x / 2,y"},
+        "2= test/1.png= train/1.png=x",
+    ),
+    "splits by other names": ("train_set/x/a.png fold_1/y/b.png", {}, "a=x b=y"),
+    "a data set that is a split": ("a.png b.png", {"t.csv": "image,label,dataset / a,x,train / b,y,test"}, "a=x b=y"),
+    "a camera's folders": ("100APPLE/a.png 101APPLE/b.png", {}, "a= b="),
+    "patients' numbers": ("x/P001/a.png x/P002/b.png y/P003/c.png", {}, "a=x#P001 b=x#P002 c=y#P003"),
+    "masks in other places": ("x/1.png x/mask_1.png y/2.png train_masks/2.png labels/1.png", {}, "1=x 2=y"),
 }
 DOUBTFUL = {
     "two columns of images": (
@@ -146,6 +178,27 @@ DOUBTFUL = {
         "--ids-within clinic",
         "a=x@N#N / 1 b=x@N#N / 2 c=y@S#S / 1 d=y@S#S / 2",
     ),
+    "years": ("x/2019/a.png x/2020/b.png y/2019/c.png y/2020/d.png", {}, "--folders class/_", "a=x b=x c=y d=y"),
+    "clinics alone": ("clinic_A/a.png clinic_B/b.png", {}, "--folders domain", "a=@clinic_A b=@clinic_B"),
+    "flags beside diagnoses": (
+        "mel/a.png nv/b.png",
+        {"t.csv": "image,smoker,itch / a,1,0 / b,0,1"},
+        "--folders class",
+        "a=mel b=nv",
+    ),
+    "a category beside a diagnosis": (
+        ABC,
+        {"t.csv": "image,category,Final diagnosis / a,photo,x / b,photo,y / c,scan,y"},
+        "--label-column 'Final diagnosis'",
+        "a=x b=y c=y",
+    ),
+    "two tables' clinics": (
+        "a.png",
+        {"1.csv": "image,label,clinic / a,x,N", "2.csv": "image,clinic / a,S"},
+        "--domain 'clinic in 2.csv'",
+        "a=x@S",
+    ),
+    "labels that fit nothing": ("Ann/a.png Bo/b.png", {"t.csv": "mrn,dx / 1,x / 2,y"}, '--labels ""', "a=Ann b=Bo"),
     "rounded ids": ("a.png b.png", {"t.csv": "image,label,mrn / a,x,4.1E+12 / b,y,4.1E+12"}, '--group ""', "a=x b=y"),
 }
 
@@ -174,6 +227,12 @@ def test_a_doubtful_layout_names_the_option_that_settles_it(tmp_path, capsys, na
 def test_a_foreign_encoding_is_named_as_the_cause(tmp_path, word, encoding):
     with pytest.raises(SeplError, match="encoding"):
         import_study(lay_out(tmp_path, "a.png", {"t.csv": f"image;label\na.png;{word}".encode(encoding)}), "x")
+
+
+def test_names_that_fit_every_folder_are_refused_before_they_are_paired(tmp_path, monkeypatch):
+    monkeypatch.setattr(locating, "MOST_PAIRS", 3)
+    with pytest.raises(SeplError, match="each fit many files"):
+        import_study(lay_out(tmp_path / "in", "p/1.png q/1.png", {"t.csv": "image,label / 1,x / 1,y"}), "x")
 
 
 def test_a_row_for_each_reading_gives_readers(tmp_path):

@@ -35,17 +35,8 @@ def import_command(options: Namespace) -> None:
 
 def classes_command(options: Namespace) -> None:
     study = studies.find(options.study)
-    before = changes.version(study.folder)
-    with changes.editing(study) as (info, content):
-        classes.rename(info, content, _pairs(options.rename, "--rename"))
-        classes.set_names(info, _pairs(options.show_as, "--show-as"))
-        if options.serious is not None:
-            info.serious = classes.existing(info, options.serious)
-        if options.order is not None:
-            classes.set_order(info, options.order.split(","))
-    study = Study(study.folder)
-    if changes.version(study.folder) != before:
-        _say_list("Changes", study.info.change)
+    if options.rename or options.show_as or options.serious is not None or options.order is not None:
+        study = _edit_classes(study, options)
     counts = study.images["label"].value_counts()
     for label in study.info.classes:
         about = [
@@ -69,6 +60,20 @@ def setup_command(options: Namespace) -> None:
 
 def demo_command(options: Namespace) -> None:
     _describe(derived.demo_study(options.name, progress=Bars()))
+
+
+def _edit_classes(study: Study, options: Namespace) -> Study:
+    before = changes.version(study.folder)
+    with changes.editing(study) as (info, content):
+        classes.rename(info, content, _pairs(options.rename, "--rename"))
+        classes.set_names(info, _pairs(options.show_as, "--show-as"))
+        if options.serious is not None:
+            info.serious = classes.existing(info, options.serious)
+        if options.order is not None:
+            classes.set_order(info, options.order.split(","))
+    study = Study(study.folder)
+    _say_list("Changes", study.info.change if changes.version(study.folder) != before else [])
+    return study
 
 
 def _request(options: Namespace) -> Request:
@@ -113,6 +118,7 @@ def _describe(study: Study) -> None:
     for note in info.notes:
         say(note)
     for row, image, reason, _ in study.left_out[:SHOWN_PROBLEMS].to_numpy():
-        say(f"Left out{f', row {row}' * bool(row)}: {image}: {reason}")
+        where = f", row {row}" if row else ""
+        say(f"Left out{where}: {image}: {reason}")
     if len(study.left_out) > SHOWN_PROBLEMS:
         say(f"{len(study.left_out):,} were left out in all. The Data screen lists every one.")

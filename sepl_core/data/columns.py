@@ -2,11 +2,17 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import pandas as pd
 
 from sepl_core.errors import SeplError
 
+CLINIC = " ".join(
+    word + ending
+    for ending in ("", "name", "id", "code", "no")
+    for word in ("clinic", "hospital", "centre", "center", "institution")
+)
 # Within each kind, earlier names win.
 NAMES = {
     "image": (
@@ -17,21 +23,22 @@ NAMES = {
         "label dx diagnosis3 diagnosis diagnostic class classname category labels target finding findinglabels "
         "findings diagnose choice grade"
     ),
-    "place": "domain clinic hospital centre center institution dataset site source",
+    "place": f"domain {CLINIC} dataset site siteid source",
     "machine": "scanner device",
     "lesion": "lesionid lesion lesionno lesionnumber",
     "patient": (
         "patientid patient patientno patientnr patientnumber patientcode pid ptid subjectid subject subjectno "
-        "participantid participant mrn recordid"
+        "participantid participant mrn recordid patientname"
     ),
     "case": "caseid case caseno casenum casenumber",
-    "domain": "domain clinic hospital centre center institution dataset site scanner device source",
+    "domain": f"domain {CLINIC} dataset site siteid scanner device source",
 }
 NAMES["group"] = f"group groupid {NAMES['lesion']} {NAMES['patient']} {NAMES['case']}"
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "unknown", "?", "-", "--", "–"})
 NO_LABEL = frozenset({"nolabel", "unlabeled", "unlabelled", "unsorted"})
 SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
 NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
 def is_known(header: str) -> bool:
@@ -52,13 +59,22 @@ def find(frame: pd.DataFrame, name: str) -> str:
     raise SeplError(f'There is no column "{name}". The columns are: {", ".join(frame.columns[:30])}.')
 
 
+def check_single(frame: pd.DataFrame, name: str) -> None:
+    second = f"{name} (2)"
+    if second in frame and not frame[name].equals(frame[second]):
+        raise SeplError(f'Two columns are called "{name}" and they differ. Rename or remove one.')
+
+
 def tidy(cells: pd.Series, missing: frozenset[str] = MISSING) -> pd.Series:
     """Blank the missing values, and give cells that differ only in case, spacing or a final . or .0 one spelling."""
     spelling: dict[str, str] = {}
     mapping = {}
-    counts = cells.value_counts().sort_index(ascending=False).sort_values(ascending=False, kind="stable")
-    for cell in map(str, counts.index):
-        text = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFC", cell).split()))
+    counts = cells.value_counts().sort_index(ascending=False)
+    commonest_first = counts.sort_values(ascending=False, kind="stable").index.tolist()
+    for cell in commonest_first:
+        text = " ".join(unicodedata.normalize("NFC", cell).split())
+        if whole := WHOLE_NUMBER.fullmatch(text):
+            text = whole[1]
         key = unicodedata.normalize("NFKC", text).casefold().rstrip(".")
         mapping[cell] = "" if key in missing or SPREADSHEET_ERROR.fullmatch(key) else spelling.setdefault(key, text)
     return cells.map(mapping).astype(str)
@@ -85,8 +101,13 @@ def numbers(cells: pd.Series) -> pd.Series:
     return pd.to_numeric(cells.str.normalize("NFKC").str.replace(",", ".", regex=False), errors="coerce")
 
 
+@lru_cache(maxsize=4096)
 def plain(header: str) -> str:
     return re.sub(r"[\W_]", "", header.casefold())
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name.casefold())
 
 
 def spelling(label: str) -> str:

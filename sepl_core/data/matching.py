@@ -20,22 +20,22 @@ class Matcher:
     def __init__(self, images: Iterable[Source]) -> None:
         self._folders: set[str] = set()
         self._by_tail: dict[tuple[str, ...], list[Source]] = defaultdict(list)
-        for image in images:
+        for image in sorted(images, key=folder_of):
             *folders, name = parts(image.name)
             self._folders.update(folders)
-            loose = _loose(name)
+            bare = loose(name)
             for depth in range(len(folders) + 1):
-                self._by_tail[(*folders[depth:], loose)].append(image)
+                self._by_tail[(*folders[depth:], bare)].append(image)
 
     def find(self, cell: str) -> list[Source]:
-        """Every file that fits `cell`."""
+        """Every file that fits `cell`, in the order of their folders."""
         return next(filter(None, map(self._find_path, _readings(cell))), [])
 
     def _find_path(self, path: str) -> list[Source]:
         *folders, name = parts(path)
-        loose = _loose(name)
+        bare = loose(name)
         for depth in range(len(folders) + 1):
-            if found := self._by_tail.get((*folders[depth:], loose)):
+            if found := self._by_tail.get((*folders[depth:], bare)):
                 # A file in a folder that the cell does not name is another image: a/1.jpg is never b/1.jpg.
                 return [] if depth and folders[depth - 1] in self._folders else found
         return []
@@ -90,6 +90,16 @@ def parts(path: str) -> list[str]:
     return [piece for piece in pieces if piece not in ("", ".", "..")] or [""]
 
 
+def folder_of(file: Source) -> str:
+    """Its whole path, ending in a slash. A zip counts as a folder."""
+    place = f"{file.path}/{file.member}" if file.member else file.path
+    return place.replace(os.sep, "/").rpartition("/")[0] + "/"
+
+
+def bare_name(path: str) -> str:
+    return loose(parts(path)[-1])
+
+
 def format_of(name: str) -> str:
     """Its extension, if that is an image's."""
     suffix = name[name.rfind(".") :].lower()
@@ -111,7 +121,7 @@ def _readings(cell: str) -> Iterator[str]:
             yield UPLOAD_PREFIX.sub("", path)
 
 
-def _loose(name: str) -> str:
+def loose(name: str) -> str:
     """Spreadsheets turn the id 007 into 7 or 7.0."""
     bare = stem(name)
     number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", bare)

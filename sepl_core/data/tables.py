@@ -34,12 +34,17 @@ def read_tables(source: Source, peek: bool = False, header_row: int | None = Non
         if start.startswith((b"PK", b"\xd0\xcf")):
             sheets = _sheets(source.read())
         elif peek and len(start) == PEEK_BYTES:
-            sheets = [_text_rows(start[: start.rfind(b"\n") // (n := 2 if b"\0" in start else 1) * n], strict=False)]
+            sheets = [_text_rows(_whole_lines(start), strict=False)]
         else:
             sheets = [_text_rows(source.read())]
         return [frame for rows in sheets if (frame := _frame(rows, header_row)) is not None]
     except (SeplError, csv.Error, CalamineError, zipfile.BadZipFile) as error:
         raise SeplError(f"{source.name} cannot be read as a table. {error}") from error
+
+
+def _whole_lines(start: bytes) -> bytes:
+    width = 2 if b"\0" in start else 1  # UTF-16 must end on a whole character
+    return start[: start.rfind(b"\n") // width * width]
 
 
 def _sheets(data: bytes) -> list[Iterable[list[str]]]:
@@ -73,10 +78,10 @@ def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
 
     def merit(separator: str) -> tuple[bool, int, int]:
         head = list(itertools.islice(rows(separator), HEAD_ROWS))
-        width, count = max(
-            Counter(len(row) for row in head if len(row) > 1).items(), key=lambda x: x[1], default=(0, 0)
-        )
-        return any(len(row) > 1 and any(map(columns.is_known, row)) for row in head), count, width
+        split = [row for row in head if len(row) > 1]
+        width, count = next(iter(Counter(map(len, split)).most_common(1)), (0, 0))
+        has_header = any(columns.is_known(cell) for row in split for cell in row)
+        return has_header, count, width
 
     for number, row in enumerate(rows(max(",;\t|", key=merit)), 1):
         # An unclosed quote swallows every later row into one cell.

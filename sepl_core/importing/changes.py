@@ -56,12 +56,8 @@ class Draft:
                 raise SeplError("That change has already been applied or discarded.")
             if (self.folder / NOTE).exists():
                 self._replace(undoable)
-            elif studies.by_name(self.study.info.name, self.target.parent.relative_to(files.home()).as_posix()):
-                raise SeplError(
-                    f'A study called "{self.study.info.name}" was made in the meantime. Choose another name.'
-                )
             else:
-                files.move(self.folder, self.target)
+                self._create()
         return Study(self.target)
 
     def hold(self) -> None:
@@ -76,6 +72,13 @@ class Draft:
         with studies.lock():
             if self.folder.exists():
                 files.remove(self.folder)
+
+    def _create(self) -> None:
+        name = self.study.info.name
+        shelf = self.target.parent.relative_to(files.home()).as_posix()
+        if studies.by_name(name, shelf):
+            raise SeplError(f'A study called "{name}" was made in the meantime. Choose another name.')
+        files.move(self.folder, self.target)
 
     def _replace(self, undoable: bool) -> None:
         if not self.is_current:
@@ -140,9 +143,7 @@ def undo(study: Study, seen: str | None = None) -> Study:
         restored = Study(scratch)
         restored.info.name = now.info.name
         restored.info.description = now.info.description
-        # Decisions that were made since may use a name that the undone change gave.
-        former = classes.renamed_between(now.images, restored.images) | restored.info.former
-        restored.info.former = {old: new for old, new in former.items() if old not in restored.info.classes}
+        restored.info.former = classes.former_after_undo(now.info, restored.info)
         restored.save_info()
         files.move(scratch / FILE, study.folder / FILE)
         files.delete(earlier[-1])

@@ -1,5 +1,6 @@
 """A study's classes: their names, their order, which are serious, and what becomes of them when they are renamed."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import pandas as pd
@@ -41,7 +42,7 @@ def describe(info: Info, content: Content) -> None:
     info.notes = [f"{counted(count, 'image')} {text}" for text, count in notes.items() if count]
 
 
-def finder(info: Info, synonyms: bool = True) -> Callable[[str], str | None]:
+def finder(info: Info) -> Callable[[str], str | None]:
     """Gives the study's class for a label, by its code, its name, or a name that it had."""
     words = {**info.merged, **{info.class_names.get(label, label): label for label in info.classes}}
     spelt = {columns.spelling(text): label for text, label in words.items()}
@@ -54,13 +55,19 @@ def finder(info: Info, synonyms: bool = True) -> Callable[[str], str | None]:
         if found := spelt.get(columns.spelling(label)):
             return found
         code = ham10000.code_of(label)
-        if synonyms and code and codes.count(code) == 1:
+        if code and codes.count(code) == 1:
             other = info.classes[codes.index(code)]
             # Two full names may be two kinds of one family, such as lentigo and seborrheic keratosis.
             return other if code in (label.lower(), other.lower()) else None
         return None
 
     return find
+
+
+def in_study(info: Info, labels: pd.Series) -> pd.Series:
+    """Each label as the study's class for it, where it has one."""
+    find = finder(info)
+    return labels.map({label: find(label) or label for label in labels.unique()}).astype(str)
 
 
 def existing(info: Info, labels: Iterable[str]) -> list[str]:
@@ -94,12 +101,18 @@ def set_names(info: Info, names: Mapping[str, str]) -> None:
 
 def rename(info: Info, content: Content, renames: Mapping[str, str]) -> None:
     """Renaming a class to one that exists merges the two."""
-    find = finder(info, synonyms=False)
+    shown = {columns.spelling(info.class_names.get(label, label)): label for label in info.classes}
+    spelt = shown | {columns.spelling(label): label for label in info.classes}
     targets = [files.clean_name(new, "class") for new in renames.values()]
     moves = {}
     for old, new in zip(existing(info, renames), targets, strict=True):
-        other = find(new)
-        moves[old] = other if other and other != old else new
+        other = new if new in info.classes else spelt.get(columns.spelling(new), old)
+        moves[old] = new if other == old else other
+        if info.former.get(moves[old], old) != old:
+            raise SeplError(
+                f'"{new}" once meant "{info.former[new]}", and older runs and decisions still use it so. '
+                "Choose another label, or undo that change."
+            )
     moves = {old: new for old, new in moves.items() if old != new}
     if chained := set(moves) & set(moves.values()):
         raise SeplError(f'"{chained.pop()}" cannot both take in a class and be merged itself. Do one at a time.')
@@ -116,6 +129,17 @@ def follow(info: Info, moves: Mapping[str, str]) -> None:
     staying = [grade for grade in info.grades if grade not in moves or moves[grade] in fresh]
     info.grades = list(dict.fromkeys(moves.get(grade, grade) for grade in staying))
     info.classes = list(dict.fromkeys(moves.get(label, label) for label in info.classes))
+
+
+def former_after_undo(now: Info, restored: Info) -> dict[str, str]:
+    """Decisions that were made since may use a name that the undone change gave. A merged class stands for none."""
+    olds = defaultdict(list)
+    for label in restored.classes:
+        if label in now.former:
+            olds[now.former[label]].append(label)
+    back = {new: old[0] for new, old in olds.items() if len(old) == 1 and new not in restored.classes}
+    former = _followed(now.former, back) | restored.former
+    return {old: new for old, new in former.items() if old not in restored.classes and new in restored.classes}
 
 
 def renamed_between(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str]:

@@ -60,9 +60,8 @@ def _of_classes(old: Info, new: Info) -> list[str]:
     if new.ordered and (not old.ordered or new.classes != list(dict.fromkeys(kept))):
         found.append(f"The grades, from the lowest up: {', '.join(new.classes)}.")
     if old.ordered and not new.ordered:
-        found.append(
-            "The classes are no longer grades." + " Not all of them have a place in the order." * bool(new.grades)
-        )
+        why = " Not all of them have a place in the order." if new.grades else ""
+        found.append(f"The classes are no longer grades.{why}")
     return found
 
 
@@ -84,11 +83,8 @@ def _of_columns(before: Study, info: Info, after: Content) -> list[str]:
     for role, title in (("domain", "Domains"), ("group", "Groups")):
         if (column := info.roles.get(role, "")) != before.info.roles.get(role, ""):
             found.append(f"{title} come from “{column}”." if column else f"There are no {title.lower()} any more.")
-    if (info.trusted, info.roles.get("confirmed") or "") != (
-        before.info.trusted,
-        before.info.roles.get("confirmed") or "",
-    ):
-        found.append(
-            f"Proven labels: those with {quoted(info.trusted)}." if info.trusted else "No label counts as proven."
-        )
+    same_proof = info.roles.get("confirmed", "") == before.info.roles.get("confirmed", "")
+    if not same_proof or info.trusted != before.info.trusted:
+        proven = f"Proven labels: those with {quoted(info.trusted)}."
+        found.append(proven if info.trusted else "No label counts as proven.")
     return found

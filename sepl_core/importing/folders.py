@@ -1,26 +1,25 @@
 """What each level of folders stands for, as a pattern such as domain/class, and the columns that follow from it."""
 
 import itertools
-import re
 from collections import Counter
 from collections.abc import Callable
 
 import pandas as pd
 
-from sepl_core.data import columns, ham10000
 from sepl_core.errors import SeplError
+from sepl_core.importing import folder_names
 from sepl_core.importing.choices import quoted
+from sepl_core.importing.folder_names import is_diagnosis, is_split
 
-SPLITS = frozenset({"train", "training", "val", "valid", "validation", "test", "testing"})
-CONTAINERS = frozenset({"image", "images", "img", "imgs", "photos", "pictures", "files", "data", "dicom"})
-"""Names that say nothing about what is in the folder."""
-DIAGNOSES = frozenset({"benign", "malignant", "normal", "abnormal", "healthy", "positive", "negative", "cancer"})
-CASE = re.compile(r"(patient|pat|pt|case|subject|sub|participant|lesion|study|exam|visit)[\W_]*(id|no)?[\W_]*\d+\w*")
-PART = re.compile(r"(part|batch|images?|zip|disc)[\W_]*\d+$")
 COLUMN_OF = {"domain": "domain", "class": "label", "patient": "group"}
+SPARE_LEVEL = "folder "
+"""Begins the header for a level that plays no role."""
 IGNORED = "_"
+ROLE_OF_KIND = {folder_names.PLACE: "domain", folder_names.PERSON: "patient"}
 ANY = "..."
 """As many folders as there are."""
+FEWEST_PATIENTS = 3
+"""In each class, for folders of unknown meaning to be taken for patients unasked."""
 
 Path = tuple[str, ...]
 Pattern = tuple[str, ...]
@@ -31,7 +30,7 @@ class Folders:
         """`top` is the folder that holds them all. It is used only by a pattern with a level to spare."""
         folders = [name.rpartition("/")[0] for name in names]
         levels = {folder: _levels(folder) for folder in set(folders)}
-        splits = {folder: next((p for p in folder.lower().split("/") if p in SPLITS), "") for folder in levels}
+        splits = {folder: next(filter(is_split, folder.lower().split("/")), "") for folder in levels}
         self.paths = [levels[folder] for folder in folders]
         self.splits = [splits[folder] for folder in folders]
         self.sizes = Counter(self.paths)
@@ -44,7 +43,7 @@ class Folders:
         table = pd.DataFrame([cells[path] for path in self.paths], dtype=str).fillna("")
         others = [name for name in table if name not in COLUMN_OF and table[name].nunique() > 1]
         named = [role for role in ("patient", "class", "domain") if role in table]
-        titles = COLUMN_OF | {name: f"folder {number}" for number, name in enumerate(others, 1)}
+        titles = COLUMN_OF | {name: f"{SPARE_LEVEL}{number}" for number, name in enumerate(others, 1)}
         return table[[*named, *others]].rename(columns=titles)
 
     def cells(self, pattern: Pattern) -> dict[Path, dict[str, str]]:
@@ -53,6 +52,9 @@ class Folders:
 
     def labels(self, pattern: Pattern) -> dict[Path, str]:
         return {path: cells.get("class", "").casefold() for path, cells in self.cells(pattern).items()}
+
+    def names(self, pattern: Pattern, role: str) -> set[str]:
+        return {cells[role] for cells in self.cells(pattern).values() if role in cells}
 
     def at_depth(self, depth: int) -> pd.DataFrame:
         """A row for each folder of that depth."""
@@ -76,7 +78,8 @@ def parse(pattern: str) -> Pattern:
 
 def plausible(folders: Folders) -> list[str]:
     """One pattern if it is clearly right, and otherwise each that might be."""
-    return ["/".join(_with_domain(folders, pattern)) for pattern in _plausible(folders)]
+    patterns = [_with_domain(folders, pattern) for pattern in _plausible(folders)]
+    return ["/".join(pattern) for pattern in _unless_seldom_classes(folders, patterns)]
 
 
 def as_in_study(folders: Folders, earlier: str, class_for: Callable[[str], str | None]) -> list[str]:
@@ -93,16 +96,23 @@ def still_fits(folders: Folders, pattern: str, class_for: Callable[[str], str | 
 def patients_only(folders: Folders) -> str:
     """Beside a table of labels, folders count only where they are named as patients."""
     levels = folders.at_depth(folders.depths[-1]) if folders.depths else pd.DataFrame()
-    named = [level for level in levels if _named_as_cases(levels[level])]
+    named = [level for level in levels if folder_names.are_cases(levels[level].tolist())]
     return "/".join([IGNORED] * named[0] + ["patient"]) if named and len(folders.depths) == 1 else ""
 
 
-def is_diagnosis(name: str) -> bool:
-    return columns.plain(name) in DIAGNOSES or bool(ham10000.code_of(name))
-
-
-def is_part(name: str) -> bool:
-    return bool(PART.search(name.casefold()))
+def _unless_seldom_classes(folders: Folders, patterns: list[Pattern]) -> list[Pattern]:
+    """Folders named like years, clinics or patients' numbers never become classes unasked."""
+    kinds = {pattern: folder_names.kind_of(folders.names(pattern, "class")) for pattern in patterns}
+    if likely := [pattern for pattern in patterns if not kinds[pattern]]:
+        return likely
+    first = patterns[0]
+    moves = {"class": ROLE_OF_KIND.get(kinds[first], IGNORED)}
+    if "domain" in first and not folder_names.kind_of(folders.names(first, "domain")):
+        moves["domain"] = "class"
+    if moves["class"] in first and moves["class"] not in moves:
+        moves["class"] = IGNORED
+    other = tuple(moves.get(role, role) for role in first)
+    return [other] if kinds[first] == folder_names.PART else [other, *patterns]
 
 
 def _with_domain(folders: Folders, pattern: Pattern) -> Pattern:
@@ -110,13 +120,15 @@ def _with_domain(folders: Folders, pattern: Pattern) -> Pattern:
     if "domain" in pattern or "class" not in pattern or len(folders.depths) < 2:
         return pattern
     labelled = [path for path, label in folders.labels(pattern).items() if label]
-    leading = range(len(list(itertools.takewhile(IGNORED.__eq__, pattern))))
-    varied = [level for level in leading if len({path[level].casefold() for path in labelled}) > 1]
-    return tuple("domain" if [level] == varied[-1:] else role for level, role in enumerate(pattern))
+    first_named = next(level for level, role in enumerate(pattern) if role != IGNORED)
+    for level in reversed(range(first_named)):
+        if len({path[level].casefold() for path in labelled}) > 1:
+            return (*pattern[:level], "domain", *pattern[level + 1 :])
+    return pattern
 
 
 def _levels(folder: str) -> Path:
-    parts = (part for part in folder.split("/") if part and part.lower() not in SPLITS)
+    parts = (part for part in folder.split("/") if part and not is_split(part))
     # Unzipping often wraps a folder in another of the same name.
     return tuple(name for name, _ in itertools.groupby(parts))
 
@@ -158,7 +170,7 @@ def _one_class_a_depth(folders: Folders) -> list[Pattern]:
 
 def _at_one_depth(levels: pd.DataFrame) -> list[Pattern]:
     varied = [level for level in levels if levels[level].str.casefold().nunique() > 1]
-    cases = [level for level in varied if _named_as_cases(levels[level])]
+    cases = [level for level in varied if folder_names.are_cases(levels[level].tolist())]
     rest = [level for level in varied if level not in cases]
 
     def pattern(named: list[int], patients: list[int]) -> Pattern:
@@ -176,18 +188,14 @@ def _at_one_depth(levels: pd.DataFrame) -> list[Pattern]:
     of_patients = pattern(rest[:-1], [*cases, rest[-1]])
     # Classes recur in every domain. Folders for patients or lesions are many, and nearly each lies in one place.
     homes = outer.groupby(inner).nunique()
-    recur = (homes == 1).mean() <= 0.8
+    recur = (homes == 1).mean() <= folder_names.NEARLY_ALL
     if inner.map(is_diagnosis).any():
         return [usual, of_patients] if outer.map(is_diagnosis).any() else [usual]
-    if not recur and len(homes) >= 3 * outer.nunique():
+    if not recur and len(homes) >= FEWEST_PATIENTS * outer.nunique():
         return [of_patients]
     if outer.map(is_diagnosis).any():
         return [of_patients, swapped, usual]
     return [usual] if recur else [usual, of_patients]
-
-
-def _named_as_cases(names: pd.Series) -> bool:
-    return names.nunique() > 1 and names.str.casefold().str.fullmatch(CASE).mean() > 0.8
 
 
 def _alignments(pattern: Pattern) -> list[Pattern]:
@@ -230,19 +238,23 @@ def _as_in_study(folders: Folders, earlier: Pattern, is_class: Callable[[str], s
 
     if found:
         return [around(found[-1])]
-    if not earlier or not depth:
+    if not depth:
+        return [around(0)] if is_diagnosis(folders.top) else []
+    if not earlier:
+        return []
+    if folder_names.kind_of(folders.names(own[0], "class")):
         return []
     if len(own) == 1 and "class" in own[0]:
         return [around(own[0].index("class") + 1)]
     at = depth - (len(roles) - 1 - roles.index("class"))
-    unclear = at > 0 and "class" not in own[0] and not set(map(columns.plain, levels[at])) <= CONTAINERS
+    unclear = at > 0 and "class" not in own[0] and folder_names.kind_of(levels[at]) != folder_names.PART
     return [around(at), own[0]] if unclear else []
 
 
 def describe(folders: Folders, text: str) -> str:
     pattern = parse(text)
-    cells = folders.cells(pattern).values()
     words = {"class": "classes", "domain": "domains", "patient": "patients"}
-    found = {role: sorted({one[role] for one in cells if role in one})[:3] for role in words if role in pattern}
-    title = "; ".join(f"{words[role]} such as {quoted(names)}" for role, names in found.items())
-    return title[0].upper() + title[1:] if "class" in pattern else "None: these images have no label"
+    found = {word: sorted(folders.names(pattern, role))[:3] for role, word in words.items() if role in pattern}
+    parts = [f"{word} such as {quoted(names)}" for word, names in found.items()]
+    title = "; ".join(parts if "class" in pattern else ["these images have no label", *parts])
+    return title[0].upper() + title[1:]

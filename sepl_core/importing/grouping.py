@@ -8,6 +8,7 @@ import pandas as pd
 
 from sepl_core.data import columns, patients, splits
 from sepl_core.errors import SeplError
+from sepl_core.importing import folder_names
 from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reasoning
 
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
@@ -17,6 +18,8 @@ FEWEST_GROUPS = 4
 MANY_IMAGES = 20
 SHARED_IDS = 0.3
 """The share of a clinic's ids that other clinics use too, from which it is unlikely that those patients moved."""
+SMALL_ID = 2000
+"""Up to here, an id may well be a clinic's own count of its patients."""
 
 
 def choose(
@@ -42,17 +45,15 @@ def ids_within(
 ) -> str | None:
     """The column within which alone ids are unique; "" if they are unique throughout, and None if nothing says."""
     for given, basis in ((chosen, CHOSEN), (earlier, AS_BEFORE)):
-        if given.ids_within == "" or (given.ids_within and (given is chosen or given.ids_within in table)):
+        if given.ids_within is not None and (given is chosen or given.ids_within in ("", *table)):
             column = given.ids_within and columns.find(table, given.ids_within)
             reasoning.say("Ids", f"each “{column}” has its own" if column else "the same everywhere", basis)
             return column
-    places = [name for name in [roles.domain, *columns.named(table, "place")] if name in columns.named(table, "domain")]
-    clinic = next((name for name in places if not patients.holds_sites(table[name])), "")
+    clinic = roles.domain if roles.domain in usual_columns(table, "domain") else clinic_column(table)
     if not roles.group or not clinic:
         return None
-    if not any(
-        _serial_and_shared(table[name], table[clinic]) for name in (roles.group, _partner(table, roles.group)) if name
-    ):
+    with_ids = filter(None, [roles.group, _partner(table, roles.group)])
+    if not any(_serial_and_shared(table[name], table[clinic]) for name in with_ids):
         return None
     options = [
         Option(f"Different patients: each {clinic} numbers its own", {"ids_within": clinic}),
@@ -82,22 +83,30 @@ def read(table: pd.DataFrame, roles: Choices, cuts: Sequence[float] = ()) -> pd.
     return rows
 
 
+def usual_columns(table: pd.DataFrame, role: str) -> list[str]:
+    """Those that are headed like a domain or a group, and hold neither parts of the body nor train and test."""
+
+    def fits(cells: pd.Series) -> bool:
+        values = set(columns.tidy(cells).unique()) - {""}
+        return not all(map(folder_names.is_split, values)) and not patients.holds_sites(cells)
+
+    return [name for name in columns.named(table, role) if fits(table[name])]
+
+
+def clinic_column(table: pd.DataFrame) -> str:
+    return next(iter(usual_columns(table, "place")), "")
+
+
 def _pick(
     table: pd.DataFrame, free: pd.DataFrame, role: str, chosen: str | None, earlier: str | None
 ) -> tuple[str, str]:
     if chosen is not None:
         return chosen and columns.find(table, chosen), CHOSEN
-    usual = [
-        name
-        for name in columns.named(free, role)
-        if columns.tidy(free[name]).any() and not patients.holds_sites(free[name])
-    ]
     if earlier in free and free[earlier].any():
         return str(earlier), AS_BEFORE
-    if not usual:
+    if not (usual := usual_columns(free, role)):
         return "", "no header or folder gives one"
-    if f"{usual[0]} (2)" in table and not table[usual[0]].equals(table[f"{usual[0]} (2)"]):
-        raise SeplError(f'Two columns are called "{usual[0]}" and they differ. Rename or remove one.')
+    columns.check_single(table, usual[0])
     return usual[0], "by its header"
 
 
@@ -143,4 +152,4 @@ def _serial_and_shared(ids: pd.Series, clinics: pd.Series) -> bool:
     if pairs["id"][shared].nunique() < 2 or shared.groupby(pairs["clinic"]).mean().max() < SHARED_IDS:
         return False
     numbers = pd.to_numeric(pairs["id"][shared].str.extract(r"(\d{1,15})\D*$")[0])
-    return bool(numbers.median() <= max(10 * len(pairs), 2000))
+    return bool(numbers.median() <= max(10 * len(pairs), SMALL_ID))

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from sepl_core.data import columns, sources
+from sepl_core.data import sources
 from sepl_core.data.sources import Source
 from sepl_core.data.tables import read_tables
 from sepl_core.errors import SeplError
 from sepl_core.workspace.studies import PASSED_OVER
 
-MASK_FOLDERS = frozenset({"mask", "masks", "segmentation", "segmentations", "gt", "groundtruth", "annotations"})
-MASK_ENDING = re.compile(r"[_\-. ](mask|segmentation|seg|superpixels|gt)([_\- ]?\d+)?$")
+MASK_FOLDER = re.compile(r"(^|/)((\w+[_\- ])?(masks?|segmentations?|gt|ground[_\- ]?truth)|annotations|labels)(/|$)")
+MASK_WORD = re.compile(r"[_\-. ](mask|segmentation|seg|superpixels|gt)([_\- ]?\d+)?$|^(mask|seg|gt)[_\-. ]")
 MASK = PASSED_OVER + "it is a mask, which outlines another image."
 OTHER_KIND = PASSED_OVER + "it is not a kind of image or table that SEPL reads."
 
@@ -78,15 +78,13 @@ def masks_among(images: list[Source]) -> set[Source]:
     """Files that are named as masks, by their ending or their folder, where the images that they outline are there."""
     outlines: dict[str, dict[Source, str]] = defaultdict(dict)
     stems = set()
-    mask_folder: dict[str, str] = {}
     for image in images:
         folder, _, name = image.name.casefold().rpartition("/")
-        if folder not in mask_folder:
-            mask_folder[folder] = next((part for part in folder.split("/") if columns.plain(part) in MASK_FOLDERS), "")
         stem = os.path.splitext(name)[0]
-        ending = MASK_ENDING.search(stem)
-        if sign := mask_folder[folder] or (ending and ending[1]):
-            outlines[sign][image] = stem[: ending.start()] if ending else stem
+        if in_folder := MASK_FOLDER.search(folder):
+            outlines[in_folder[2]][image] = MASK_WORD.sub("", stem)
+        elif word := MASK_WORD.search(stem):
+            outlines[word[1] or word[3]][image] = MASK_WORD.sub("", stem)
         else:
             stems.add(stem)
     return {image for named in outlines.values() if stems & set(named.values()) for image in named}

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
-from sepl_core.data import columns, confirmation, dicom, patients
+from sepl_core.data import columns, confirmation, dicom, limits, patients
 from sepl_core.errors import SeplError
 from sepl_core.importing import labels
 from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reasoning, quoted
+from sepl_core.importing.locating import FIRST_COLUMNS
 
 PEOPLE = "reader|rater|annotator|observer|reviewer|expert|dermatologist|radiologist"
 READER = re.compile(f"{PEOPLE}|^label[0-9]+$")
@@ -17,6 +19,9 @@ WHO_READ = re.compile(f"({PEOPLE})(?P<id>id|no|number|name|code)?")
 """A header that may name who read the image, and not what they said."""
 SURE_HEADERS = ("label", "dx", "diagnosis3")
 """No other header makes these doubtful."""
+PLAIN_HEADERS = (*SURE_HEADERS, "diagnosis", "class")
+"""Unlike category or grade, these seldom mean anything but the label."""
+OF_DIAGNOSIS = re.compile("diagnos|histolog|patholog|label")
 AGREES = 0.4
 CHANCE = 0.2
 """Kappa over the first shows a second reading. Under the second, the column holds something else."""
@@ -24,6 +29,7 @@ SEVERAL_TICKS = 0.1
 """The share of rows with several ticks that may be slips. More than that, and the columns are findings."""
 MOST_VALUES = 20
 """In a column with an unknown header, for it to be offered as the label."""
+SPLIT_HEADERS = ("split", "set", "fold")
 NONE = Choices(label="", readers=[])
 
 
@@ -55,13 +61,8 @@ def choose(
         found, basis = _work_out(table, chosen, reasoning)
     if found.one_hot:
         found = replace(found, unticked=_unticked(table, found.one_hot, chosen, earlier, reasoning))
-    if (
-        found.label
-        and f"{found.label} (2)" in table
-        and not table[found.label].equals(table[f"{found.label} (2)"])
-        and basis != CHOSEN
-    ):
-        raise SeplError(f'Two columns are called "{found.label}" and they differ. Rename or remove one.')
+    if found.label and basis != CHOSEN:
+        columns.check_single(table, found.label)
     if found.finding or found.readers or found.one_hot:
         reasoning.say("Label", _describe(found), basis)
     else:
@@ -75,24 +76,25 @@ def could_be_labels(table: pd.DataFrame) -> list[str]:
 
     def fits(name: str) -> bool:
         plain = columns.plain(name)
-        if name in other or columns.is_known(name) or confirmation.is_usual(name) or plain in ("split", "set", "fold"):
+        if name in other or columns.is_known(name) or confirmation.is_usual(name) or plain in SPLIT_HEADERS:
             return False
         filled = table[name][table[name] != ""]
         return not WHO_READ.fullmatch(plain) and 2 <= filled.nunique() <= min(MOST_VALUES, max(len(filled) - 1, 2))
 
-    return [name for name in table.columns[:50] if fits(name)]
+    return [name for name in table.columns[:FIRST_COLUMNS] if fits(name)]
+
+
+def unsure_answers(table: pd.DataFrame, held: list[str]) -> dict[str, Any]:
+    """The fields of Choices that take the labels from `held`. Empty where their headers leave no doubt."""
+    if columns.plain(held[0]) in PLAIN_HEADERS or READER.search(columns.plain(held[0])):
+        return {}
+    return {"one_hot": held} if len(held) > 1 else {"label": held[0]}
 
 
 def who_read(table: pd.DataFrame, found: Choices) -> str:
     """The column that names each row's reader, if any."""
-    return next(
-        (
-            name
-            for name in table
-            if WHO_READ.fullmatch(columns.plain(name)) and name not in [found.label, *(found.readers or [])]
-        ),
-        "",
-    )
+    free = [name for name in table if name not in [found.label, *(found.readers or [])]]
+    return next((name for name in free if WHO_READ.fullmatch(columns.plain(name))), "")
 
 
 def _as_given(table: pd.DataFrame, given: Choices) -> Choices | None:
@@ -113,7 +115,7 @@ def _still_fits(table: pd.DataFrame, earlier: Choices) -> bool:
     if earlier.finding:
         return earlier.finding in table or earlier.label in table
     if earlier.readers:
-        return set(earlier.readers) == set(_reader_columns(table, earlier.label or "")) | {earlier.label} - {"", None}
+        return set(earlier.readers) == {*_reader_columns(table, ""), earlier.label} - {"", None}
     if earlier.one_hot:
         return set(earlier.one_hot) == set(_tick_columns(table))
     return earlier.label in table and table[earlier.label].any() and not _reader_columns(table, str(earlier.label))
@@ -154,7 +156,10 @@ def _work_out(table: pd.DataFrame, chosen: Choices, reasoning: Reasoning) -> tup
 def _by_header(table: pd.DataFrame, headed: list[str], chosen: Choices, reasoning: Reasoning) -> tuple[Choices, str]:
     column = headed[0]
     basis = "by its header"
-    rivals = [name for name in headed[1:] if not _same_classes(table[column], table[name])]
+    others = headed[1:]
+    if columns.plain(column) not in PLAIN_HEADERS:
+        others += [name for name in could_be_labels(table) if OF_DIAGNOSIS.search(columns.plain(name))]
+    rivals = [name for name in others if not _same_classes(table[column], table[name])]
     if rivals and columns.plain(column) not in SURE_HEADERS:
         options = [Option(f"The column “{name}”", {"label": name}) for name in [column, *rivals]]
         basis = reasoning.ask(f"{quoted([column, *rivals])} could each be the label. Which is?", options)
@@ -238,9 +243,8 @@ def _reader_columns(table: pd.DataFrame, label: str) -> list[str]:
         match = WHO_READ.fullmatch(header)
         return bool(match and match["id"])
 
-    return [
-        name for name in table if name != label and READER.search(plain := columns.plain(name)) and not holds_ids(plain)
-    ]
+    headers = {name: columns.plain(name) for name in table if name != label}
+    return [name for name, header in headers.items() if READER.search(header) and not holds_ids(header)]
 
 
 def _kappa(first: pd.Series, second: pd.Series) -> float:
@@ -251,14 +255,19 @@ def _kappa(first: pd.Series, second: pd.Series) -> float:
 
 
 def _headed(table: pd.DataFrame) -> list[str]:
-    return [name for name in columns.named(table, "label") if columns.tidy_labels(table[name]).any()]
+    return [name for name in columns.named(table, "label") if columns.tidy_labels(table[name].drop_duplicates()).any()]
 
 
 def _tick_columns(table: pd.DataFrame) -> list[str]:
     def is_free(name: str) -> bool:
-        return not (columns.is_known(name) or confirmation.is_usual(name) or patients.find_columns([name]))
+        is_detail = bool(patients.find_columns([name])) or columns.plain(name) in patients.SEXES
+        return not (is_detail or columns.is_known(name) or confirmation.is_usual(name))
 
-    ticked = [name for name in table.columns[:250] if is_free(name) and labels.is_ticked(table[name])]
+    ticked = [
+        name
+        for name in table.columns[: FIRST_COLUMNS + limits.CLASSES]
+        if is_free(name) and labels.is_ticked(table[name])
+    ]
     return ticked if (labels.marks(table[ticked]) == labels.YES).any(axis=None) else []
 
 

@@ -20,6 +20,7 @@ MARKS = {
     "-1": UNSURE,
     "": BLANK,
 }
+SEVERAL_TICKS = "More than one class is ticked."
 BETWEEN_FINDINGS = re.compile(r"\s*[|;]\s*")
 
 
@@ -35,7 +36,7 @@ def read(table: pd.DataFrame, roles: Choices) -> pd.DataFrame:
         count = ticks.sum(axis=1)
         rows["label"] = ticks.idxmax(axis=1).where(count == 1, "").astype(str)
         rows.loc[unticked_rows(table[roles.one_hot]), "label"] = roles.unticked or ""
-        rows.loc[count > 1, "problem"] = "More than one class is ticked."
+        rows.loc[count > 1, "problem"] = SEVERAL_TICKS
     elif roles.label:
         rows["label"] = columns.tidy_labels(table[roles.label])
     if not roles.finding:
@@ -100,6 +101,5 @@ def merge_readers(answers: pd.DataFrame) -> pd.Series:
     votes = (answers.to_numpy(str)[..., None] == classes).astype(np.float32)
     read = votes.any(axis=(1, 2))
     posterior = dawid_skene.e_step(votes, dawid_skene.fit(votes[read], smoothing=0.1))
-    return pd.Series(
-        np.where(read, classes[(posterior * votes.any(axis=1)).argmax(axis=1)], ""), answers.index, dtype=str
-    )
+    likeliest = classes[(posterior * votes.any(axis=1)).argmax(axis=1)]
+    return pd.Series(np.where(read, likeliest, ""), answers.index, dtype=str)

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from sepl_core.data import columns, npz, sources
+from sepl_core.data import columns, limits, npz, sources
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
-from sepl_core.importing import folders, label_columns, locating, sheets
+from sepl_core.importing import folder_names, folders, label_columns, locating, sheets
 from sepl_core.importing.choices import Choices, Option, Reasoning, quoted
 from sepl_core.importing.folders import Folders
 from sepl_core.importing.inventory import OTHER_KIND, Inventory
-from sepl_core.importing.locating import Finder, Matches
+from sepl_core.importing.locating import Finder
+from sepl_core.importing.namesakes import Matches
 from sepl_core.workspace.studies import PASSED_OVER
 
 TEXT_SUFFIXES = ("", ".txt")
+WHAT_GIVES_LABELS = "What gives the diagnosis?"
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Context:
     """Those that a table may speak of without their files being given."""
     table: pd.DataFrame | None = None
     """The study's own, if the files are added to it."""
+    declined: tuple[str, ...] = ()
+    """The roles that the study goes without, although a column of it could play them."""
 
     @property
     def adding(self) -> bool:
@@ -54,6 +58,8 @@ class Listing:
     """Whole files that are not imported, each with the reason."""
     grades: list[str] = field(default_factory=list)
     """The classes from the lowest up, where the files say that they have an order."""
+    of_study: bool = False
+    """Whether the rows speak of the study's images, and no files were given."""
 
 
 def list_images(found: Inventory, chosen: Choices, context: Context) -> Listing:
@@ -82,26 +88,42 @@ def _from_files(found: Inventory, chosen: Choices, context: Context) -> Listing:
     images = _in_folder(found.images, chosen.image_folder)
     expected = replace(chosen, label=chosen.label or context.earlier.label)
     listing = Listing(pd.DataFrame({"image": []}, dtype=str), [], [], Choices(image="image"), Reasoning())
-    finder = Finder(images, found.roots)
-    survey = sheets.survey(found, finder, expected, context.earlier, listing.reasoning)
-    if of_study := not survey.sheets and bool(context.images) and not images:
-        finder = Finder(context.images, found.roots, only_these=True)
-        survey = sheets.survey(found, finder, expected, context.earlier, listing.reasoning)
+    survey, finder = _survey(listing, found, images, expected, context)
     if survey.sheets:
         _add_tables(listing, survey, finder, expected)
     elif survey.unreadable and (found.named_tables or not images):
         raise survey.unreadable[0][1]
-    elif (found.named_tables and chosen.table != "" and not all(map(_is_text, found.named_tables))) or not images:
+    elif not images or (chosen.table != "" and not all(map(_is_text, found.named_tables))):
         raise SeplError(
             f"No column of {found.named_tables[0].name} names an image that was found. Give the images' folder too."
         )
     _add_unlisted(listing, images)
-    if not of_study:
+    if not listing.of_study:
         _add_folders(listing, found.top_name, chosen, context)
     _check_unused(listing, found, survey, chosen)
     outside = dict.fromkeys(sorted(set(found.images) - set(images)), PASSED_OVER + "it is outside the chosen folder.")
     listing.skipped |= survey.skipped | outside | dict.fromkeys(found.arrays, "Arrays are imported by themselves.")
     return listing
+
+
+def _survey(
+    listing: Listing, found: Inventory, images: list[Source], chosen: Choices, context: Context
+) -> tuple[sheets.Survey, Finder]:
+    """A table alone speaks of the files beside it. Where most are not there, it may speak of the study's."""
+    finder = Finder(images, found.roots)
+    survey = sheets.survey(found, finder, chosen, context.earlier, listing.reasoning)
+    if images and survey.unmatched and not survey.sheets:
+        sheets.spread_over_folders(survey, images, listing.reasoning)
+    if images or not context.images or survey.share_found >= 0.5:
+        return survey, finder
+    reasoning = Reasoning()
+    in_study = Finder(context.images, found.roots, of_study=True)
+    second = sheets.survey(found, in_study, chosen, context.earlier, reasoning)
+    if second.share_found <= survey.share_found:
+        return survey, finder
+    listing.reasoning = reasoning
+    listing.of_study = True
+    return second, in_study
 
 
 def _in_folder(images: list[Source], folder: str | None) -> list[Source]:
@@ -171,9 +193,11 @@ def _pattern(listing: Listing, tree: Folders, chosen: Choices, context: Context)
         return chosen.folders
     others = listing.table.drop(columns=listing.roles.image)
     expected = replace(chosen, label=chosen.label or context.earlier.label)
+    labelled = label_columns.has_labels(others, expected)
     no_class_known = context.adding and not any(context.class_for(name) for path in tree.sizes for name in path)
-    labelled_otherwise = listing.tables and (label_columns.has_labels(others, expected) or no_class_known)
-    if labelled_otherwise or chosen.label == "":
+    if chosen.label == "" or (listing.tables and (labelled or no_class_known)):
+        if labelled and chosen.label is None and not chosen.names_labels and not context.earlier.names_labels:
+            _doubt_table(others, tree, listing.reasoning)
         return "" if columns.named(others, "group") else folders.patients_only(tree)
 
     earlier = context.earlier.folders or ""
@@ -182,16 +206,27 @@ def _pattern(listing: Listing, tree: Folders, chosen: Choices, context: Context)
     else:
         patterns = [earlier] if folders.still_fits(tree, earlier, context.class_for) else folders.plausible(tree)
     options = [Option(folders.describe(tree, pattern), {"folders": pattern}) for pattern in patterns]
-    classes = set(tree.labels(folders.parse(patterns[0])).values()) - {""}
-    if listing.tables and classes and not any(map(folders.is_diagnosis, classes)):
-        # Beside a table, folders are as often just the parts of a download.
-        rivals = label_columns.could_be_labels(others)
+    classes = tree.names(folders.parse(patterns[0]), "class")
+    could_be_anything = classes and not any(map(folder_names.is_diagnosis, classes))
+    if listing.tables and could_be_anything and (rivals := label_columns.could_be_labels(others)):
         options += [Option(f"The column “{name}”", {"label": name}) for name in rivals]
-        if rivals or any(map(folders.is_part, classes)):
-            options.append(Option("Nothing: these images have no label", {"label": ""}))
+        options.append(Option("Nothing: these images have no label", {"label": ""}))
     if len(options) > 1:
-        listing.reasoning.ask("What gives the diagnosis?", options)
+        listing.reasoning.ask(WHAT_GIVES_LABELS, options)
     return patterns[0]
+
+
+def _doubt_table(table: pd.DataFrame, tree: Folders, reasoning: Reasoning) -> None:
+    """Beside folders that are named as diagnoses, a table's ticks or "category" may be something else."""
+    held = label_columns.holding_labels(table, Choices())
+    answers = label_columns.unsure_answers(table, held)
+    words = [*held, *table[held[0]].unique()[: limits.CLASSES]]
+    if not answers or any(map(folder_names.is_diagnosis, words)):
+        return
+    pattern = folders.plausible(tree)[0]
+    if any(map(folder_names.is_diagnosis, tree.names(folders.parse(pattern), "class"))):
+        by_folders = Option(folders.describe(tree, pattern), {"folders": pattern})
+        reasoning.ask(WHAT_GIVES_LABELS, [Option(f"The table's {quoted(held)}", answers), by_folders])
 
 
 def _check_unused(listing: Listing, found: Inventory, survey: sheets.Survey, chosen: Choices) -> None:
@@ -206,13 +241,21 @@ def _check_unused(listing: Listing, found: Inventory, survey: sheets.Survey, cho
             survey.skipped[source] = OTHER_KIND
         elif not _is_text(source) or (not labelled and names & _words_in(source)):
             problems.append(str(error))
-    if not labelled:
-        meant = [sheet.title for sheet in survey.unmatched if label_columns.has_labels(sheet.frame, chosen)]
-        problems += [f"{title} holds labels, but no column of it names these images." for title in meant]
+    for sheet in survey.unmatched:
+        held = label_columns.holding_labels(sheet.frame, chosen)
+        if held and (not labelled or (not listing.tables and not _bears_out(sheet.frame[held], listing.table))):
+            problems.append(f"{sheet.title} holds labels, but no column of it names these images.")
     if problems:
         options = [Option(f"Use {table.name} alone", {"table": table.name}) for table in listing.tables]
         options.append(Option("Go on without any table", {"table": ""}))
         listing.reasoning.ask(f"{problems[0]} Mend it, or choose how to go on.", options)
+
+
+def _bears_out(labels: pd.DataFrame, from_folders: pd.DataFrame) -> bool:
+    """Whether the folders' classes are diagnoses, or those of a table that names no image."""
+    classes = set(from_folders.get("label", []))
+    words = set(map(columns.spelling, {*labels.columns, *labels.to_numpy().ravel()}))
+    return any(folder_names.is_diagnosis(name) or columns.spelling(name) in words for name in classes)
 
 
 def _is_text(source: Source) -> bool:

@@ -1,25 +1,25 @@
 """Which column of a table names the images, and which file each row means: its own, or none."""
 
 import os
-import posixpath
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from sepl_core.data import columns, matching
+from sepl_core.data import columns, limits, matching
 from sepl_core.data.matching import Matcher
 from sepl_core.data.sources import Source
-from sepl_core.importing import inventory
+from sepl_core.errors import SeplError
+from sepl_core.importing import inventory, namesakes
+from sepl_core.importing.namesakes import Matches
 
 SAMPLE = 300
 """Rows that are enough to tell which column names the images."""
 FIRST_COLUMNS = 50
 """No table keeps its file names further right, and tables of pixels have thousands."""
-
-Matches = list[list[Source]]
+MOST_PAIRS = 4 * limits.ROWS
+"""Of a row and a file that it may mean: enough for the largest study with a few copies of each image."""
 
 
 class Candidate(NamedTuple):
@@ -32,9 +32,10 @@ class Candidate(NamedTuple):
 class Finder:
     """Looks for a cell's image at the path it spells, then among the given images or those beside the table."""
 
-    def __init__(self, images: list[Source], roots: Sequence[Path] | None, only_these: bool = False) -> None:
+    def __init__(self, images: list[Source], roots: Sequence[Path] | None, of_study: bool = False) -> None:
+        self.of_study = of_study
         self.count = len(images)
-        self._given = Matcher(images) if images or only_these else None
+        self._given = Matcher(images) if images else None
         self._by_path = {image.path: image for image in images if not image.member}
         self._beside: dict[str, Matcher] = {}
         self._roots = roots
@@ -51,11 +52,14 @@ class Finder:
             may_spell = not table.member and (self._given is None or os.path.isabs(name))
             if may_spell and os.path.isfile(path) and inventory.is_inside(path, self._roots):
                 return [Source(path, "", path.removeprefix(folder + os.sep).replace(os.sep, "/"))]
-        if self._given is None and folder not in self._beside:
+        return (self._given or self._in_folder(folder)).find(cell)
+
+    def _in_folder(self, folder: str) -> Matcher:
+        if folder not in self._beside:
             images = inventory.by_kind([Path(folder)], self._roots)["image"]
             masks = inventory.masks_among(images)
             self._beside[folder] = Matcher(image for image in images if image not in masks)
-        return (self._given or self._beside[folder]).find(cell)
+        return self._beside[folder]
 
 
 def image_columns(frame: pd.DataFrame, table: Source, finder: Finder) -> list[Candidate]:
@@ -75,19 +79,27 @@ def likely_names(frame: pd.DataFrame) -> list[str]:
     start = frame.iloc[:SAMPLE, :FIRST_COLUMNS]
     with_digits = [name for name in start if start[name].str.fullmatch(r"\S*[^\W\d]\S*\d\S*").all()]
     unique = [name for name in with_digits if start[name].is_unique]
-    return list(
-        dict.fromkeys([*columns.named(frame, "image"), *filter(lambda name: _files(start[name]), start), *unique])
-    )
+    with_endings = [name for name in start if _files(start[name])]
+    return list(dict.fromkeys([*columns.named(frame, "image"), *with_endings, *unique]))
 
 
 def match_rows(frame: pd.DataFrame, column: str, table: Source, others: list[Source], finder: Finder) -> Matches:
     """For each row, the files that it may mean. `others` are the other tables that name images."""
     cells = frame[column].tolist()
-    matches = [finder.find(cell, table) for cell in cells]
-    matches = _under_own_folder(matches, table, others)
-    matches = matching.in_stated_format(cells, matches)
-    matches = _by_folder_columns(frame, column, matches)
-    matches = [matching.closest(cell, _nearest(match, table)) for cell, match in zip(cells, matches, strict=True)]
+    names = list(dict.fromkeys(cells))
+    found = [finder.find(name, table) for name in names]
+    found = namesakes.near_table(found, table, others)
+    found = namesakes.named_after_table(found, table)
+    by_name = dict(zip(names, matching.in_stated_format(names, found), strict=True))
+    further = frame.iloc[:, :FIRST_COLUMNS].drop(columns=column, errors="ignore")
+    matches = namesakes.by_folder_columns(further, [by_name[cell] for cell in cells], finder.of_study)
+    if sum(map(len, matches)) > MOST_PAIRS:
+        raise SeplError(
+            f"The names in “{column}” each fit many files, and no column of {table.name} says which folder is meant. "
+            "Write each image's folder before its name."
+        )
+    matches = [namesakes.nearest(match, table) for match in matches]
+    matches = [matching.closest(cell, match) for cell, match in zip(cells, matches, strict=True)]
     return matching.without_stand_ins(cells, matches)
 
 
@@ -130,55 +142,5 @@ def _files(cells: pd.Series) -> bool:
 
 
 def _agree(first: Matches, second: Matches) -> bool:
-    both = [bool(set(a) & set(b)) for a, b in zip(first, second, strict=True) if a and b]
+    both = [not set(a[:SAMPLE]).isdisjoint(b[:SAMPLE]) for a, b in zip(first, second, strict=True) if a and b]
     return 2 * sum(both) > len(both)
-
-
-def _folder_of(file: Source) -> str:
-    path = file.path.replace(os.sep, "/")
-    return posixpath.dirname(f"{path}/{file.member}" if file.member else path) + "/"
-
-
-def _under_own_folder(matches: Matches, table: Source, others: list[Source]) -> Matches:
-    """Where each clinic's folder has a table, none speaks for another's files."""
-    own = _folder_of(table)
-    theirs = tuple(
-        folder for folder in map(_folder_of, others) if not own.startswith(folder) and not folder.startswith(own)
-    )
-    if not theirs or not any(_folder_of(file).startswith(own) for match in matches for file in match):
-        return matches
-    return [[file for file in match if not _folder_of(file).startswith(theirs)] for match in matches]
-
-
-def _nearest(match: list[Source], table: Source) -> list[Source]:
-    if len(match) < 2:
-        return match
-    own = _folder_of(table)
-    return [file for file in match if _folder_of(file).startswith(own)] or match
-
-
-def _by_folder_columns(frame: pd.DataFrame, image: str, matches: Matches) -> Matches:
-    """Where names repeat, a column whose values are folders, such as the clinic, says which file a row means."""
-    claims = Counter(file for match in matches for file in match)
-    if max(map(len, matches), default=0) < 2 and max(claims.values(), default=0) < 2:
-        return matches
-    folders = {file: set(matching.parts(file.name)[:-1]) for file in claims}
-    every_folder = set().union(*folders.values())
-    labels = columns.named(frame, "label")
-    for name in sorted(frame.columns[:FIRST_COLUMNS].drop(image, errors="ignore"), key=lambda name: name in labels):
-        cells = [matching.parts(cell)[-1] for cell in frame[name].tolist()]
-        places = set(cells) & every_folder
-        if 2 * len(places) < len(set(cells) - {""}):
-            continue
-        at_home = [
-            [file for file in match if cell in folders[file]] for cell, match in zip(cells, matches, strict=True)
-        ]
-        if name in labels:  # a corrected label no longer names its image's folder, so it only chooses between claims
-            foreign = {file for match in at_home for file in match}
-        else:
-            foreign = {file for file in claims if folders[file] & places}
-        matches = [
-            home or [file for file in match if not cell or file not in foreign]
-            for cell, home, match in zip(cells, at_home, matches, strict=True)
-        ]
-    return matches

@@ -1,11 +1,14 @@
 """The plan as a study stores it, and as it comes back for a later import."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+import pandas as pd
+
 from sepl_core.data import columns
 from sepl_core.data.sources import Source
-from sepl_core.importing import classes, label_columns
+from sepl_core.importing import classes, grouping, label_columns
 from sepl_core.importing.choices import Choices
 from sepl_core.importing.listing import Context
 from sepl_core.importing.plan import Plan
@@ -24,17 +27,34 @@ def context_of(study: Study | None, adding: bool) -> Context:
     if study is None:
         return Context()
     if adding:
-        places = study.images[["path", "member"]].to_numpy().tolist()
-        images = [Source(str(study.folder / path), member, f"{path}/{member}".strip("/")) for path, member in places]
-        return Context(roles_of(study.info), classes.finder(study.info), images, study.table)
+        return Context(roles_of(study.info), classes.finder(study.info), _images_of(study), study.table)
 
     # Importing again may rename classes, so only the user's own merges are held to.
     known = {label.casefold() for label in study.info.classes}
     merged = {columns.spelling(old): new for old, new in study.info.merged.items()}
-    return Context(
-        roles_of(study.info),
-        lambda label: merged.get(columns.spelling(label)) or (label if label.casefold() in known else None),
-    )
+
+    def class_for(label: str) -> str | None:
+        return merged.get(columns.spelling(label)) or (label if label.casefold() in known else None)
+
+    unused = [role for role in ("domain", "group") if not study.info.roles.get(role)]
+    declined = tuple(role for role in unused if grouping.usual_columns(_free_columns(study), role))
+    return Context(roles_of(study.info), class_for, declined=declined)
+
+
+def _free_columns(study: Study) -> pd.DataFrame:
+    """Those that came with the last whole import and play no role."""
+    return study.table[: study.info.imported].drop(columns=list(study.info.roles.values()), errors="ignore")
+
+
+def _images_of(study: Study) -> list[Source]:
+    """Each is named as if it lay in its clinic's folder, so that a table's own column tells namesakes apart."""
+    column = grouping.clinic_column(study.table)
+    clinics = study.table[column].tolist() if column else [""] * len(study.table)
+    places = study.images[["path", "member"]].to_numpy().tolist()
+    return [
+        Source(os.path.join(study.folder, path), member, "/".join(filter(None, [clinic, path, member])))
+        for clinic, (path, member) in zip(clinics, places, strict=True)
+    ]
 
 
 def record(info: Info, plan: Plan, cuts: Sequence[float]) -> None:
@@ -55,8 +75,10 @@ def record_addition(info: Info, plan: Plan, chosen: Choices, columns_before: Seq
     had_labels = roles_of(info).names_labels
     for role in ("domain", "group"):
         column = plan.names.get(getattr(roles, role), "")
-        if column and (getattr(chosen, role) or (not info.roles.get(role) and column not in columns_before)):
-            info.cuts = info.cuts if role == "group" or column == info.roles.get(role) else []
+        fills_a_gap = not info.roles.get(role) and column not in columns_before
+        if column and (getattr(chosen, role) or fills_a_gap):
+            if role == "domain" and column != info.roles.get(role):
+                info.cuts = []
             info.roles[role] = column
     label = plan.names.get(roles.label or "", "")
     readers = [plan.names[name] for name in roles.readers or []]
@@ -65,7 +87,8 @@ def record_addition(info: Info, plan: Plan, chosen: Choices, columns_before: Seq
     info.readers = list(dict.fromkeys([*info.readers, *readers]))
     if not had_labels:
         info.roles["label"] = label
-        info.one_hot = [plan.names[name] for name in roles.one_hot]
+    if info.one_hot or not had_labels:
+        info.one_hot = list(dict.fromkeys([*info.one_hot, *(plan.names[name] for name in roles.one_hot)]))
     for name in ANSWERS:
         if (value := getattr(roles, name)) is not None and (name == "ids_within" or not had_labels):
             info.answers[name] = value

@@ -2,21 +2,22 @@
 
 import json
 import os
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import columns, matching
-from sepl_core.data.matching import Matcher
-from sepl_core.data.sources import Source
-from sepl_core.importing import classes, grouping, headers, labels
+from sepl_core.data import matching
+from sepl_core.importing import cells, classes, grouping, headers, labels, waiting
+from sepl_core.importing.choices import Choices
 from sepl_core.importing.memory import roles_of
-from sepl_core.importing.reading import DICOM_PATIENT, short_ids
+from sepl_core.importing.reading import DICOM_PATIENT, IDENTICAL, short_ids
 from sepl_core.workspace import studies
-from sepl_core.workspace.studies import Content, Info, Study
+from sepl_core.workspace.studies import PASSED_OVER, Content, Info, Study
+
+Write = Callable[[pd.DataFrame, np.ndarray, pd.DataFrame], None]
 
 
 def identify(images: pd.DataFrame, beside: pd.DataFrame | None = None) -> None:
@@ -30,32 +31,26 @@ def identify(images: pd.DataFrame, beside: pd.DataFrame | None = None) -> None:
     images.loc[again, "key"] = images["sha"][again] + pd.Series(names, images.index[again], dtype=str)
 
 
-def add(before: Content, new: Content, info: Info, readers_changed: bool) -> Content:
+def add(before: Content, new: Content, info: Info) -> Content:
     """New images go at the end. For those already there, each filled cell replaces the study's."""
-    known, rivals = _known_rows(before.images, new.images)
+    known, is_copy = _known_rows(before.images, new.images)
     fresh = _some(new, np.flatnonzero(known < 0))
-    waiting = _complete_from_left_out(fresh, before.left_out, info)
+    still_out = _take_waiting_rows(fresh, before, info, cells.fill)
     identify(fresh.images, before.images)
     whole = _stacked(before, fresh)
 
-    again = np.flatnonzero((known >= 0) & ~rivals)
-    _overwrite(whole.table, known[again], new.table.drop(columns=info.roles["image"]).iloc[again])
-    _overwrite(whole.images, known[again], new.images[["label"]].iloc[again])
-    if readers_changed:
-        touched = np.r_[known[again], len(before.images) : len(whole.images)]
-        merged = labels.merge_readers(labels.reader_labels(whole.table, info.readers))
-        find = classes.finder(info)
-        _overwrite(
-            whole.images, touched, merged.map(lambda label: find(label) or label).to_frame("label").iloc[touched]
-        )
+    # A copy under another name may be filed under the wrong patient, so it overrules nothing.
+    for rows, write in (((known >= 0) & ~is_copy, cells.overwrite), (is_copy, cells.fill)):
+        write(whole.table, known[rows], new.table.drop(columns=info.roles["image"])[rows])
+        write(whole.images, known[rows], new.images[["label"]][rows])
+    _follow_moved_files(whole.images, known[known >= 0], new.images[known >= 0])
+    if set(info.readers) & set(new.table):
+        _relabel(whole, np.r_[known[known >= 0], len(before.images) : len(whole.images)], info, cells.overwrite)
     regroup(whole, info)
 
-    twins = before.images.iloc[known[rivals]]
-    reasons = "It is identical to " + twins["image_id"] + ", which is labelled “" + twins["label"] + "”."
-    refused = pd.DataFrame(
-        {"row": "", "image": new.images["image_id"][rivals], "reason": reasons.to_numpy(), "cells": ""}
-    )
-    listed = pd.concat([waiting, _after(new.left_out, len(before.images) + len(waiting)), refused], ignore_index=True)
+    copies = _copies(new.images[is_copy], whole.images.iloc[known[is_copy]])
+    below = _after(new.left_out, len(before.images) + len(still_out))
+    listed = pd.concat([still_out, below, copies], ignore_index=True)
     whole.left_out = listed.drop_duplicates(["row", "image", "reason"], keep="last").astype(str)
     return whole
 
@@ -65,14 +60,22 @@ def import_again(study: Study, new: Content, info: Info, given: Sequence[Path], 
     before = study.content()
     others = _some(before, np.flatnonzero(_from_elsewhere(study, new.images, given) & (not drop_others)))
     identify(new.images, others.images)
-    moves = classes.renamed_between(before.images, new.images)
-    classes.follow(info, moves)
-    others.images["label"] = others.images["label"].replace(moves)
     earlier = roles_of(study.info)
     now = roles_of(info)
-    fixed = {str(earlier.image): str(now.image), str(earlier.label): str(now.label)}
-    others.table = others.table.rename(columns=headers.align(others.table, new.table, fixed))
+    asks_anew = _is_another_question(earlier, now, before.table, new.table)
+    moves = {} if asks_anew else classes.renamed_between(before.images, new.images)
+    classes.follow(info, moves)
+    if others.images.empty:
+        return new
+
+    others.images["label"] = others.images["label"].replace(moves)
+    carried = replace(earlier, label="") if asks_anew else earlier
+    others.table = others.table.rename(columns=headers.for_addition(others.table, carried, new.table, now))
+    new.left_out = _take_waiting_rows(others, new, info, cells.overwrite)
     whole = _stacked(new, others)
+    if asks_anew:
+        whole.images.loc[len(new.images) :, "label"] = ""
+        _relabel(whole, np.arange(len(new.images), len(whole.images)), info, cells.fill)
     regroup(whole, info)
     return whole
 
@@ -86,22 +89,55 @@ def regroup(content: Content, info: Info) -> None:
     content.images = content.images.assign(**{column: rows[column] for column in rows})
 
 
+def _is_another_question(earlier: Choices, now: Choices, before: pd.DataFrame, after: pd.DataFrame) -> bool:
+    """Another finding, or another of the table's columns. Its classes are not the old ones under new names."""
+    if earlier.finding != now.finding:
+        return True
+    return earlier.label != now.label and earlier.label in after and now.label in before and not earlier.readers
+
+
+def _relabel(content: Content, rows: np.ndarray, info: Info, write: Write) -> None:
+    """From those rows' cells."""
+    found = classes.in_study(info, labels.read(content.table, roles_of(info))["label"])
+    write(content.images, rows, found.to_frame("label").iloc[rows])
+
+
 def _known_rows(before: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """For each new image, its row in the study or -1; and whether it is a copy under another name and label."""
-    rows_of = defaultdict(list)
-    for row, sha in enumerate(before["sha"].tolist()):
-        rows_of[sha].append(row)
-    places = (before["path"] + "/" + before["member"]).tolist()
-    old_labels = before["label"].tolist()
-    known = np.full(len(new), -1)
-    rivals = np.zeros(len(new), bool)
-    for row, (sha, path, member, label) in enumerate(new[["sha", "path", "member", "label"]].to_numpy().tolist()):
-        if same := rows_of.get(sha):
-            place = f"{path}/{member}"
-            namesakes = [one for one in same if matching.parts(places[one])[-1] == matching.parts(place)[-1]]
-            known[row] = next((one for one in same if places[one] == place), (namesakes or same)[0])
-            rivals[row] = not namesakes and "" != label != old_labels[known[row]] != ""
-    return known, rivals
+    """For each new image, its row in the study or -1; and whether it is a copy of that one under another name."""
+
+    def marks(images: pd.DataFrame) -> Iterator[tuple[Hashable, ...]]:
+        """Ways to know an image, the surest first."""
+        for sha, path, member in images[["sha", "path", "member"]].to_numpy().tolist():
+            yield (sha, path, member), (sha, matching.parts(member or path)[-1]), sha
+
+    row_of: dict[Hashable, int] = {}
+    for row, own in enumerate(marks(before)):
+        for mark in own:
+            row_of.setdefault(mark, row)
+    found = np.array([[row_of.get(mark, -1) for mark in own] for own in marks(new)])
+    by_place, by_name, by_content = found.T
+    known = np.select([by_place >= 0, by_name >= 0], [by_place, by_name], by_content)
+    return known, (by_name < 0) & (by_content >= 0)
+
+
+def _follow_moved_files(images: pd.DataFrame, rows: np.ndarray, given: pd.DataFrame) -> None:
+    """Such as one that was dragged into another class's folder. The study's own files have relative paths."""
+    paths = images["path"].iloc[rows]
+    gone = [path for path in paths.unique() if os.path.isabs(path) and not os.path.exists(path)]
+    moved = paths.isin(gone).to_numpy()
+    place = ["path", "member", "stamp"]
+    images.loc[rows[moved], place] = given.loc[moved, place].to_numpy()
+
+
+def _copies(copies: pd.DataFrame, originals: pd.DataFrame) -> pd.DataFrame:
+    """Their rows for the list of what was left out."""
+    reasons = []
+    for given, name, label in zip(copies["label"], originals["image_id"], originals["label"], strict=True):
+        if given in ("", label):
+            reasons.append(f"{PASSED_OVER}it is a second copy of {name}.")
+        else:
+            reasons.append(f"{IDENTICAL} {name}, which is labelled “{label}”.")
+    return pd.DataFrame({"row": "", "image": copies["image_id"].tolist(), "reason": reasons, "cells": ""})
 
 
 def _from_elsewhere(study: Study, new: pd.DataFrame, given: Sequence[Path]) -> np.ndarray:
@@ -120,34 +156,15 @@ def _from_elsewhere(study: Study, new: pd.DataFrame, given: Sequence[Path]) -> n
     return absent.to_numpy() & (added | np.array(elsewhere))
 
 
-def _complete_from_left_out(fresh: Content, left_out: pd.DataFrame, info: Info) -> pd.DataFrame:
-    """A row whose file was missing gives its cells to the file that has now come. Returns what is still left out."""
-    names = fresh.images["image_id"].tolist()
-    matcher = Matcher(Source("", str(row), name) for row, name in enumerate(names))
-    claims = defaultdict(list)
-    domain = info.roles.get("domain", "")
-    for place, name, text in zip(left_out.index, left_out["image"], left_out["cells"], strict=True):
-        cells = json.loads(text)[1] if text else {}
-        found = matcher.find(name) or matcher.find(matching.parts(name)[-1]) * all("/" not in one for one in names[:50])
-        if len(found) == 1:
-            row = int(found[0].member)
-            theirs = fresh.table[domain].iloc[row] if domain in fresh.table else ""
-            if len({columns.plain(theirs), columns.plain(cells.get(domain, ""))} - {""}) < 2:
-                claims[row].append((place, cells))
-    settled = {row: found[0] for row, found in claims.items() if len(found) == 1}
-    bare = [row for row, (_, cells) in settled.items() if cells and not fresh.images["label"].iloc[row]]
-    if bare:
-        table = pd.DataFrame([settled[row][1] for row in bare], dtype=str).fillna("")
-        roles = roles_of(info)
-        table = table.reindex(
-            columns=list(dict.fromkeys([*table, *filter(None, [roles.label, *(roles.readers or []), *roles.one_hot])])),
-            fill_value="",
-        )
-        find = classes.finder(info)
-        found_labels = labels.read(table, roles)["label"].map(lambda label: find(label) or label)
-        _overwrite(fresh.table, np.array(bare), table)
-        _overwrite(fresh.images, np.array(bare), found_labels.to_frame("label"))
-    return left_out.drop([place for place, _ in settled.values()])
+def _take_waiting_rows(come: Content, study: Content, info: Info, write: Write) -> pd.DataFrame:
+    """A row whose file was missing gives its cells to the file that has come. Returns what is still left out."""
+    found = waiting.rows_for(come, study, info)
+    if found:
+        rows = np.array(list(found))
+        table, given = waiting.cells_of(study.left_out, list(found.values()), info)
+        write(come.table, rows, table)
+        write(come.images, rows, given)
+    return study.left_out.drop(list(found.values()))
 
 
 def _some(content: Content, rows: np.ndarray) -> Content:
@@ -164,19 +181,11 @@ def _stacked(first: Content, second: Content) -> Content:
     )
 
 
-def _overwrite(frame: pd.DataFrame, rows: np.ndarray, cells: pd.DataFrame) -> None:
-    for name in cells:
-        filled = (cells[name] != "").to_numpy()
-        column = frame[name].to_numpy(object, copy=True) if name in frame else np.full(len(frame), "", object)
-        column[rows[filled]] = cells[name].to_numpy(object)[filled]
-        frame[name] = pd.array(column, dtype=str)
-
-
 def _after(left_out: pd.DataFrame, rows: int) -> pd.DataFrame:
     """With each row's place in the export moved down by `rows`."""
 
     def moved(text: str) -> str:
-        place, cells = json.loads(text)
-        return json.dumps([place + rows, cells])
+        place, content = json.loads(text)
+        return json.dumps([place + rows, content])
 
     return left_out.assign(cells=[text and moved(text) for text in left_out["cells"]])

@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sepl_core.data import decode, dicom, npz, sources
+from sepl_core.data import decode, dicom, matching, npz, sources
 from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
-from sepl_core.importing.plan import Plan
+from sepl_core.importing import labels
+from sepl_core.importing.plan import SEVERAL_OWNERS, Plan
 from sepl_core.progress import Progress
 from sepl_core.workspace import files, studies
 from sepl_core.workspace.studies import PASSED_OVER, SKETCH_SIDE, Content
@@ -22,6 +23,10 @@ from sepl_core.workspace.studies import PASSED_OVER, SKETCH_SIDE, Content
 DICOM_PATIENT = "patient "
 """Begins the one-way code that stands for a DICOM file's patient id."""
 CHUNK = 256
+REPEATED = "The same image as in row"
+IDENTICAL = "It is identical to"
+FILE_WAS_THERE = (REPEATED, IDENTICAL, SEVERAL_OWNERS.partition("“")[0], labels.SEVERAL_TICKS)
+"""The starts of reasons that a file which comes later does not mend."""
 
 
 class Opened(NamedTuple):
@@ -47,7 +52,7 @@ def unpack_arrays(plan: Plan, folder: Path, progress: Progress) -> None:
 
 def read_images(plan: Plan, before: Content | None, salt: str, progress: Progress) -> Content:
     """Images that `before` holds are not decoded again. `image_id` is still each file's whole name."""
-    known = dict(zip(before.images["sha"], map(bytes, before.sketches), strict=True)) if before else {}
+    known = dict(zip(before.images["sha"].tolist(), map(bytes, before.sketches), strict=True)) if before else {}
     opened = _open_all(plan, known, salt, progress)
     kept, left_out = _sort_rows(plan, opened)
     sources_kept = [plan.files[row][0] for row in kept]
@@ -83,8 +88,9 @@ def _open_all(plan: Plan, known: dict[str, bytes], salt: str, progress: Progress
 def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.DataFrame]:
     """The rows that import, and the list of all that does not."""
     names = plan.table[plan.roles.image].tolist()
-    labels = plan.rows["label"].tolist()
+    given = plan.rows["label"].tolist()
     problems = plan.rows["problem"].tolist()
+    bare_names = set() if all(plan.files) else {matching.bare_name(file.name) for file in opened}
     row_of_file: dict[tuple[str, str], int] = {}
     first_copy: dict[tuple[str, str], Source] = {}
     skipped = dict(plan.skipped)
@@ -92,20 +98,21 @@ def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.
     failed = {}
     for row, match in enumerate(plan.files):
         if not match:
-            failed[row] = "No image file has this name." if names[row] else "The row names no image."
+            failed[row] = _why_no_file(names[row], bare_names)
         elif len({opened[file].sha for file in match}) > 1:
             failed[row] = f"{len(match)} different files fit this name, such as {match[0].name} and {match[1].name}."
         elif (earlier := row_of_file.get(match[0][:2])) is not None:
-            failed[row] = f"The same image as in row {plan.numbers[earlier]}."
-            if labels[row] != labels[earlier]:
-                failed[row] += f' Its label here, "{labels[row]}", differs from "{labels[earlier]}" there.'
+            failed[row] = f"{REPEATED} {plan.numbers[earlier]}."
+            if given[row] != given[earlier]:
+                failed[row] += f' Its label here, "{given[row]}", differs from "{given[earlier]}" there.'
         elif problem := problems[row] or opened[match[0]].problem:
             failed[row] = problem
         else:
             file = match[0]
             first = first_copy.setdefault((os.path.basename(file.name).casefold(), opened[file].sha), file)
-            is_spare = first != file and not plan.numbers[row] and not labels[row]
-            skipped |= dict.fromkeys(match[not is_spare :], f"{PASSED_OVER}it is a second copy of {first.name}.")
+            is_spare = first != file and not plan.numbers[row] and not given[row]
+            copies = match if is_spare else match[1:]
+            skipped |= dict.fromkeys(copies, f"{PASSED_OVER}it is a second copy of {first.name}.")
             if not is_spare:
                 row_of_file[file[:2]] = row
                 kept.append(row)
@@ -120,6 +127,14 @@ def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.
     if not kept:
         raise SeplError(f"No image could be imported. {rows[0][1]}: {rows[0][2]}")
     return kept, pd.DataFrame(rows, columns=[*studies.LEFT_OUT, "cells"], dtype=str)
+
+
+def _why_no_file(name: str, bare_names: set[str]) -> str:
+    if not name:
+        return "The row names no image."
+    if matching.bare_name(name) in bare_names:
+        return "No image file is this row's own. One with a like name is in another folder or format."
+    return "No image file has this name."
 
 
 def _group_by_dicom(images: pd.DataFrame, found: list[Opened], before: Content | None) -> None:
@@ -148,13 +163,16 @@ def short_ids(names: list[str], taken: frozenset[str] = frozenset()) -> list[str
     return ids
 
 
+def _sketch(data: bytes) -> bytes:
+    grey = decode.decode(data, 2 * SKETCH_SIDE).convert("L")
+    return decode.square(grey, SKETCH_SIDE).tobytes()
+
+
 def _open(file: Source, known: dict[str, bytes], salt: str) -> Opened:
     try:
         data = file.read()
         sha = studies.fingerprint(data)
-        sketch = (
-            known.get(sha) or decode.square(decode.decode(data, 2 * SKETCH_SIDE).convert("L"), SKETCH_SIDE).tobytes()
-        )
+        sketch = known.get(sha) or _sketch(data)
     except SeplError as error:
         return Opened(problem=str(error))
     patient = dicom.patient_id(data)  # only a one-way code for it is kept

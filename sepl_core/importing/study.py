@@ -108,7 +108,7 @@ def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, truste
     """None leaves the study's choice as it is, or makes the usual one. An empty `column` means that there is none."""
     before = info.roles.get("confirmed")
     if column is None:
-        chosen = before if before is not None and before in ("", *table) else confirmation.usual_column(table)
+        chosen = str(before) if before in ("", *table) else confirmation.usual_column(table)
     else:
         chosen = column and columns.find(table, column)
     if trusted and not chosen:
@@ -152,7 +152,7 @@ def _add(before: Study, new: Content, info: Info, request: Request, plan: Plan) 
     info.cuts = list(request.cuts) or info.cuts
     if info.imported is None:
         info.imported = len(before.images)
-    content = merging.add(before.content(), new, info, info.readers != before.info.readers)
+    content = merging.add(before.content(), new, info)
 
     trusted_before = before.info.trusted
     set_confirmation(info, content.table, plan.names.get(proof, request.confirmed), request.trusted)
@@ -172,11 +172,14 @@ def _renamed(text: str, names: dict[str, str]) -> str:
 def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None) -> None:
     """Copy uploads into the study. Its own files get relative paths, so that the workspace can be moved."""
     moved = {}
-    for path in map(Path, content.images["path"].unique()) if uploads or any((scratch / own).iterdir()) else ():
+    if not uploads and not any((scratch / own).iterdir()):
+        return
+    for path in map(Path, content.images["path"].unique()):
         if path.is_relative_to(scratch):
             moved[str(path)] = path.relative_to(scratch).as_posix()
         elif uploads and path.is_relative_to(uploads):
-            (target := scratch / own / path.relative_to(uploads)).parent.mkdir(parents=True, exist_ok=True)
+            target = scratch / own / path.relative_to(uploads)
+            target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, target)
             moved[str(path)] = target.relative_to(scratch).as_posix()
     stamps = {path: sources.stamp(str(scratch / place)) for path, place in moved.items()}

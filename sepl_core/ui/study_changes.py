@@ -25,8 +25,11 @@ def waiting(study: Study) -> bool:
             apply = st.button("Apply", f"apply {key}", type="primary", disabled=not draft.is_current)
             discard = st.button("Discard", f"discard {key}")
         with guarded():
-            if apply or discard:
-                draft.apply() if apply else draft.discard()
+            if apply:
+                draft.apply()
+                st.rerun()
+            if discard:
+                draft.discard()
                 st.rerun()
     return True
 

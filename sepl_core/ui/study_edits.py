@@ -46,18 +46,11 @@ def edit_classes(study: Study) -> None:
 
 
 def edit_domains(study: Study) -> None:
-    options = [
-        NONE,
-        *(
-            column
-            for column in study.table.columns
-            if column not in (study.info.roles["image"], study.info.roles["label"])
-        ),
-    ]
+    taken = (study.info.roles["image"], study.info.roles["label"])
+    options = [NONE, *(column for column in study.table.columns if column not in taken)]
     now = study.info.roles["domain"]
-    column = st.selectbox(
-        "Split by", options, options.index(now) if now in options else 0, key=f"split {study.id} {now}"
-    )
+    place = options.index(now) if now in options else 0
+    column = st.selectbox("Split by", options, place, key=f"split {study.id} {now}")
     text = ""
     if column != NONE and columns.numbers(study.table[column][:500]).count():
         usual = " ".join(f"{cut:g}" for cut in study.info.cuts) if column == now else ""

@@ -16,6 +16,8 @@ from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
 SHOWN = 8
+UNNAMED = "(a clinic without a name yet)"
+"""For planning. The files' own name may be that of a study, whose choices would then be followed."""
 LACKING = "(the model lacks it)"
 
 
@@ -27,9 +29,13 @@ def new_clinic_form(source: Run | None) -> None:
     path = import_form.typed_path(st.text_input("Or the path of their folder", disabled=bool(uploads)))
     labelled = st.checkbox("Folder names or a table among the files give the diagnoses")
     with guarded():
+        if studies.by_name(name):
+            raise SeplError(
+                f'There is already a study called "{name.strip()}". Choose another name, or pick it in the sidebar.'
+            )
         plan = None
         if request := import_form.request_for(uploads, path):
-            request.name = name.strip() or request.name
+            request.name = name.strip() or UNNAMED
             request.choices = Choices() if labelled else Choices(label="", domain="", readers=[])
             if not (plan := import_plan.settle(request)):
                 return
@@ -37,10 +43,7 @@ def new_clinic_form(source: Run | None) -> None:
                 import_plan.show(plan)
         if not st.button("Look at the images", type="primary"):
             return
-        if studies.by_name(name := files.clean_name(name, "clinic")):
-            raise SeplError(
-                f'There is already a study called "{name}". Choose another name, or pick it in the sidebar.'
-            )
+        name = files.clean_name(name, "clinic")
         if not request or not plan:
             raise SeplError("Give the clinic's images, or the path of their folder.")
         import_form.start_job("look", f"Looking at {name}", request, plan, model=source and source.id)
