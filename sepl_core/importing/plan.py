@@ -16,7 +16,7 @@ from sepl_core.importing.listing import Context, Listing, list_images
 from sepl_core.workspace.studies import fingerprint
 
 MOST_READERS = 50
-SEVERAL_OWNERS = "Rows that differ in “{}” give this one name, and nothing says whose the file is."
+SEVERAL_OWNERS = "Nothing says whose the file is: its name is in rows that differ in"
 
 
 @dataclass
@@ -62,7 +62,7 @@ def _refuse_shared_files(plan: Plan) -> None:
     for column in filter(None, owners if len(shared) else []):
         cells = columns.tidy(plan.table[column])[shared.index]
         counts = cells.mask(cells == "").groupby(pd.factorize(shared)[0]).transform("nunique")
-        plan.rows.loc[shared.index[counts > 1], "problem"] = SEVERAL_OWNERS.format(column)
+        plan.rows.loc[shared.index[counts > 1], "problem"] = f"{SEVERAL_OWNERS} “{column}”."
 
 
 def _doubt_change(plan: Plan, chosen: Choices, context: Context) -> None:

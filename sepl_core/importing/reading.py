@@ -23,9 +23,10 @@ from sepl_core.workspace.studies import PASSED_OVER, SKETCH_SIDE, Content
 DICOM_PATIENT = "patient "
 """Begins the one-way code that stands for a DICOM file's patient id."""
 CHUNK = 256
+NO_OWN_ROW = "No row is surely this file's own."
 REPEATED = "The same image as in row"
 IDENTICAL = "It is identical to"
-FILE_WAS_THERE = (REPEATED, IDENTICAL, SEVERAL_OWNERS.partition("“")[0], labels.SEVERAL_TICKS)
+FILE_WAS_THERE = (REPEATED, IDENTICAL, SEVERAL_OWNERS, labels.SEVERAL_TICKS)
 """The starts of reasons that a file which comes later does not mend."""
 
 
@@ -116,6 +117,9 @@ def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.
             if not is_spare:
                 row_of_file[file[:2]] = row
                 kept.append(row)
+
+    in_doubt = [row for row in failed if len(plan.files[row]) > 1 or problems[row].startswith(SEVERAL_OWNERS)]
+    skipped = {file: NO_OWN_ROW for row in in_doubt for file in plan.files[row]} | skipped
 
     # A row of a table keeps its cells, so that the export gives it back in its place.
     cells = plan.table.loc[list(failed)].to_dict("index")

@@ -16,7 +16,7 @@ from sepl_core.workspace.studies import PASSED_OVER, Content, Info
 def rows_for(come: Content, study: Content, info: Info) -> dict[int, int]:
     """For each image that has `come`, its place in the study's list of what was left out, if it has one."""
     left_out = study.left_out
-    had_a_file = left_out["reason"].str.startswith((PASSED_OVER, *reading.FILE_WAS_THERE))
+    had_a_file = left_out["reason"].str.startswith((PASSED_OVER, reading.NO_OWN_ROW, *reading.FILE_WAS_THERE))
     left_out = left_out[~had_a_file]
     if left_out.empty:
         return {}
