@@ -179,6 +179,11 @@ def test_medmnist_files_become_domains_with_class_names(tmp_path):
     assert set(setup.images.groupby(["domain", "label"]).size()) == {200} and not setup.source_problems()
 
 
+def test_a_path_that_starts_like_a_home_folder_gets_a_plain_error():
+    with pytest.raises(SeplError, match="no file or folder"):
+        import_study("~Desktop/images", "x")
+
+
 def test_3d_sets_are_refused(tmp_path):
     np.savez(tmp_path / "x.npz", train_images=np.zeros((4, 8, 8, 8), np.uint8), train_labels=np.zeros((4, 1), int))
     with pytest.raises(SeplError, match="3D"):

@@ -41,6 +41,11 @@ def test_a_question_an_addition_and_undo(browser, tmp_path):
         sees(page, "found for 1 of 1 rows")
         click(page, "See what would change", "Given another label: 1 image.")
         assert brief(studies.find("North")) == "a=x b=y c=z"
+        second = new_page(browser, f"{url}/data?task=add")
+        sees(second, "a spreadsheet alone")
+        upload(second, tmp_path / "more.csv")
+        sees(second, "Another change to this study is waiting")
+        second.close()
         click(page, "Apply", "Train a model")
         assert brief(studies.find("North")) == "a=y#p1 b=y c=z"
         click(page, "Undo", "The last change")

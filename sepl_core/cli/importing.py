@@ -1,8 +1,8 @@
 """The commands that make or change a study."""
 
+import os
 from argparse import Namespace
 from dataclasses import fields
-from pathlib import Path
 
 from sepl_core import wording
 from sepl_core.cli.terminal import Bars, say
@@ -79,7 +79,7 @@ def _edit_classes(study: Study, options: Namespace) -> Study:
 def _request(options: Namespace) -> Request:
     choices = Choices(**{field.name: getattr(options, field.name) for field in fields(Choices)})
     labels = None
-    if choices.table and Path(choices.table).expanduser().exists():
+    if choices.table and os.path.exists(os.path.expanduser(choices.table)):
         labels = choices.table
         choices.table = None
     passed_on = {name: getattr(options, name) for name in ("cuts", "serious", "confirmed", "trusted", "add", "replace")}

@@ -24,7 +24,8 @@ class Inventory:
     """With `roots`, nothing outside those folders is read. Tables are read once, however many plans are tried."""
 
     def __init__(self, paths: Sequence[Path], labels: Path | None = None, roots: Sequence[Path] | None = None) -> None:
-        self.given = [check_inside(path.expanduser(), roots) for path in [*paths, *([labels] if labels else [])]]
+        typed = [*paths, labels] if labels else paths
+        self.given = [check_inside(Path(os.path.expanduser(path)).absolute(), roots) for path in typed]
         self.roots = roots
         found = by_kind(self.given, roots)
         masks = masks_among(found["image"])

@@ -1,5 +1,6 @@
 """Give SEPL files, see how it will read them, and import."""
 
+import os
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -9,9 +10,10 @@ import streamlit as st
 
 from sepl_core.data import download, sources
 from sepl_core.errors import SeplError
+from sepl_core.importing import changes
 from sepl_core.importing.plan import Plan
 from sepl_core.importing.study import Request
-from sepl_core.ui import access, import_plan, job_cards
+from sepl_core.ui import access, import_plan, job_cards, study_changes
 from sepl_core.ui.text import guarded, plain, views
 from sepl_core.workspace import files, jobs, studies
 from sepl_core.workspace.studies import Study
@@ -20,6 +22,7 @@ FILES = "Upload files"
 FOLDER = "Upload a folder"
 PATH = "From a path"
 PUBLIC = "Public data sets"
+UNNAMED = "My study"
 
 
 def form(adding_to: Study | None) -> None:
@@ -38,17 +41,24 @@ def form(adding_to: Study | None) -> None:
 
 def typed_path(text: str) -> Path | None:
     text = text.strip().strip("\"'")  # "Copy as path" adds quotes
-    return Path(text).expanduser().absolute() if text else None
+    return Path(os.path.expanduser(text)).absolute() if text else None
+
+
+def uploader(label: str, whole_folder: bool = False) -> list[Any]:
+    """A new one after each job. The old one would look empty while the server still held its files."""
+    key = f"{label} {st.session_state.get('uploads_taken', 0)}"
+    return st.file_uploader(label, accept_multiple_files="directory" if whole_folder else True, key=key)
 
 
 def request_for(uploads: list[Any], path: Path | None = None, table: Path | None = None) -> Request | None:
     """Named after the first upload, or else the path."""
     roots = access.import_roots()
     if not uploads:
-        return Request([path], path.stem or "My study", table, roots=roots) if path else None
+        return Request([path], path.stem or UNNAMED, table, roots=roots) if path else None
     folder = staged(uploads)
     paths = sorted(folder.iterdir())
-    name = next((one for one in paths if one.is_dir() or one.suffix.lower() in (".zip", ".npz")), Path("My study")).stem
+    bundles = [one for one in paths if one.is_dir() or one.suffix.lower() in (".zip", ".npz")]
+    name = bundles[0].stem if bundles else UNNAMED
     return Request(paths, name, uploads=folder, roots=None if roots is None else [*roots, folder])
 
 
@@ -61,6 +71,7 @@ def start_job(kind: str, title: str, request: Request, plan: Plan, **further: An
         files.move(request.uploads, job.folder / "uploads")
         paths = [job.folder / "uploads" / path.name for path in paths]
         del st.session_state.staged
+        st.session_state.uploads_taken = st.session_state.get("uploads_taken", 0) + 1
     job.request = further | {
         "name": request.name,
         "roles": asdict(request.choices),
@@ -79,15 +90,9 @@ def start_job(kind: str, title: str, request: Request, plan: Plan, **further: An
 
 def _from_uploads(whole_folder: bool, adding: bool) -> Request | None:
     if whole_folder:
-        uploads = st.file_uploader(
-            "A folder of images, with their spreadsheet if there is one", accept_multiple_files="directory"
-        )
-    else:
-        alone = "a spreadsheet alone, for images that are already here" if adding else "MedMNIST .npz files"
-        uploads = st.file_uploader(
-            f"Images or zips, with their spreadsheet if there is one; or {alone}", accept_multiple_files=True
-        )
-    return request_for(uploads)
+        return request_for(uploader("A folder of images, with their spreadsheet if there is one", whole_folder=True))
+    alone = "a spreadsheet alone, for images that are already here" if adding else "MedMNIST .npz files"
+    return request_for(uploader(f"Images or zips, with their spreadsheet if there is one; or {alone}"))
 
 
 def _from_path() -> Request | None:
@@ -123,10 +128,14 @@ def _confirm(request: Request, adding_to: Study | None) -> None:
         request.add = True
     else:
         request.name = st.text_input("Name of the study", request.name, files.LONGEST_NAME, width=340)
+    study = adding_to or studies.by_name(request.name)
+    if study and changes.pending(study):
+        st.info("Another change to this study is waiting. Apply or discard it first.", icon=":material/info:")
+        study_changes.waiting(study)
+        return
     if not (plan := import_plan.settle(request)):
         return
     import_plan.show(plan)
-    study = adding_to or studies.by_name(request.name)
     if study and not adding_to:
         st.info(
             "A study has this name. Importing again replaces its table, and keeps its runs and review decisions.",
@@ -134,12 +143,8 @@ def _confirm(request: Request, adding_to: Study | None) -> None:
         )
         request.replace = st.checkbox("Also remove its images that came from elsewhere")
     if st.button("See what would change" if study else "Import", type="primary"):
-        start_job(
-            "import",
-            f"Checking the files for {study.info.name}" if study else f"Importing {request.name}",
-            request,
-            plan,
-        )
+        title = f"Checking the files for {study.info.name}" if study else f"Importing {request.name}"
+        start_job("import", title, request, plan)
 
 
 def _public_sets() -> None:

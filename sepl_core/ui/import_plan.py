@@ -105,7 +105,8 @@ def _plan(work: Workings, request: Request) -> Plan:
     key = repr((request.choices, study and (study.id, changes.version(study.folder))))
     if key not in work.plans:
         with st.spinner("Reading the tables and folders"):
-            work.plans = dict(list(work.plans.items())[1 - KEPT_PLANS :]) | {key: plan_for(request, work.found)}
+            recent = dict(list(work.plans.items())[1 - KEPT_PLANS :])
+            work.plans = recent | {key: plan_for(request, work.found)}
     return work.plans[key]
 
 
@@ -155,9 +156,8 @@ def _summary(plan: Plan) -> str:
         "Passed over: {}.": (passed_over, "other file"),
         "Cannot be used: {}.": (len(plan.skipped) - passed_over, "file"),
     }
-    return " ".join(
-        [f"{', '.join(parts)}.", *(text.format(counted(*count)) for text, count in remarks.items() if count[0])]
-    )
+    said = [text.format(counted(count, noun)) for text, (count, noun) in remarks.items() if count]
+    return " ".join([f"{', '.join(parts)}.", *said])
 
 
 def _present(plan: Plan) -> pd.DataFrame:
@@ -197,17 +197,13 @@ def _pixels(plan: Plan, rows: list[int]) -> Iterator[tuple[int, bytes]]:
 
 def _columns(work: Workings, plan: Plan) -> None:
     roles = plan.roles
-    sample = [row for row in _present(plan).index[:1] if not plan.arrays]
+    sample = [] if plan.arrays else _present(plan).index[:1].tolist()
     details = [name for _, data in _pixels(plan, sample) for name in _details(data)]
     for (role, (title, hint)), cell in zip(ROLES.items(), st.columns(4), strict=True):
         together = role == "label" and (roles.finding or roles.readers or roles.one_hot)
         now = "(as above)" if together else getattr(roles, role) or NONE
-        options = [
-            now,
-            *plan.table.columns,
-            *(details if role == "domain" else []),
-            *([NONE] if role != "image" else []),
-        ]
+        further = {"image": [], "domain": [*details, NONE]}.get(role, [NONE])
+        options = [now, *plan.table.columns, *further]
         key = f"{role} {work.key} {work.answers}"
         cell.selectbox(
             title,

@@ -4,6 +4,7 @@ import streamlit as st
 
 from sepl_core.importing import changes, difference
 from sepl_core.importing.changes import Draft
+from sepl_core.importing.choices import quoted
 from sepl_core.ui.text import guarded, plain
 from sepl_core.workspace.studies import Study
 
@@ -54,6 +55,11 @@ def _bullets(sentences: list[str]) -> None:
 
 def _details(study: Study, draft: Draft) -> None:
     after = draft.study
+    added = after.images[~after.images["key"].isin(study.images["key"])]
+    if len(added):
+        counts = added["label"].value_counts()
+        by_class = ", ".join(f"{after.class_name(str(label)) or 'no label'} ({n:,})" for label, n in counts.items())
+        st.caption(plain(f"New images: {quoted(added['image_id'].tolist())}. Their labels: {by_class}."))
     changed = difference.relabelled(study, after.info, after.images)
     changed = changed[changed["before"] != ""]
     if len(changed):
