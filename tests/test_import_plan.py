@@ -127,6 +127,7 @@ CLEAR = {
     "splits by other names": ("train_set/x/a.png fold_1/y/b.png", {}, "a=x b=y"),
     "a data set that is a split": ("a.png b.png", {"t.csv": "image,label,dataset / a,x,train / b,y,test"}, "a=x b=y"),
     "a camera's folders": ("100APPLE/a.png 101APPLE/b.png", {}, "a= b="),
+    "numbered classes": ("001_acne/a.png 002_scar/b.png", {}, "a=001_acne b=002_scar"),
     "patients' numbers": ("x/P001/a.png x/P002/b.png y/P003/c.png", {}, "a=x#P001 b=x#P002 c=y#P003"),
     "masks in other places": ("x/1.png x/mask_1.png y/2.png train_masks/2.png labels/1.png", {}, "1=x 2=y"),
 }

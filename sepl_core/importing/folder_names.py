@@ -16,7 +16,7 @@ DETAIL = "detail"
 PLACE = "place"
 PERSON = "person"
 KINDS = {
-    PART: re.compile(rf"(.*[\W_])?(part|batch|images?|zip|disc)[\W_]*\d+|\d{{3}}[a-z_]{{5}}|{CONTAINER}"),
+    PART: re.compile(rf"(.*[\W_])?(part|batch|images?|zip)[\W_]*\d+|1\d\d[a-z]{{5}}|{CONTAINER}"),
     DETAIL: re.compile(r"(19|20)\d\d([\W_]?\d\d){0,2}|left|right|od|os|ap|pa|lateral|frontal|cc|mlo|\d+x"),
     PLACE: re.compile(r"(.*[\W_])?(clinic|hospital|centre|center|site|scanner)([\W_].*|\d+|[a-z])?"),
     PERSON: re.compile(r"[a-z]{0,3}[\W_]?\d{3,}"),

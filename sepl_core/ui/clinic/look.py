@@ -25,7 +25,7 @@ def new_clinic_form(source: Run | None) -> None:
     name = st.text_input("Name of the clinic", max_chars=files.LONGEST_NAME, width=340)
     uploads = import_form.uploader("Its images, or a zip of them. A few hundred is a good start.")
     path = import_form.typed_path(st.text_input("Or the path of their folder", disabled=bool(uploads)))
-    labelled = st.checkbox("Folder names or a table among the files give the diagnoses")
+    labelled = st.checkbox("Folder names or a table among the files give the diagnoses", on_change=import_plan.forget)
     with guarded():
         if studies.by_name(name):
             raise SeplError(
