@@ -165,6 +165,10 @@ if start:
 from sepl_core.features import device  # noqa: E402  (torch loads here, after the form is on screen)
 from sepl_core.training import estimate  # noqa: E402
 
-st.caption(
-    plain(f"Roughly {wording.duration(estimate.seconds(study, settings))} on this computer ({device.describe()}).")
-)
+with guarded():
+    seconds = estimate.seconds(study, settings)
+    st.caption(plain(f"Roughly {wording.duration(seconds)} on this computer ({device.describe()})."))
+    if (found := device.choice()).unused:
+        st.warning(plain(found.unused), icon=":material/speed:")
+    if found.remedy:
+        st.code(found.remedy, language=None, wrap_lines=True)

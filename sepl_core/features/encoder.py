@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sepl_core.data import decode
+from sepl_core.errors import SeplError
 from sepl_core.features import weights
 from sepl_core.features.cache import Cache, fill
 from sepl_core.features.pooling import Cut, Layer
@@ -111,4 +112,9 @@ def _digest(identity: list[object]) -> str:
 
 
 def to_half(vector: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(vector).clip(-6e4, 6e4).astype(np.float16)
+    if not np.isfinite(vector).all():
+        raise SeplError(
+            "The network gave numbers that are not finite, so its answers would mean nothing. If it was fine-tuned, "
+            "lower the learning rate; if it is your own, check its weights; on a GPU, try SEPL_DEVICE=cpu."
+        )
+    return vector.clip(-6e4, 6e4).astype(np.float16)

@@ -21,6 +21,7 @@ import torch
 from huggingface_hub import cached_assets_path
 from torch import nn
 
+from sepl_core.errors import is_out_of_memory
 from sepl_core.features import device
 from sepl_core.features.cache import Cache
 from sepl_core.features.pooling import SIDE
@@ -80,7 +81,7 @@ class TorchRunner:
                     ]
                 return torch.cat(parts).numpy()
             except RuntimeError as error:
-                if "out of memory" not in str(error) or self.batch == 1:
+                if not is_out_of_memory(error) or self.batch == 1:
                     raise
                 self.batch //= 2
 

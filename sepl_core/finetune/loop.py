@@ -1,6 +1,7 @@
 """The one training loop. Each step's randomness comes from its number, so a resumed run repeats an unbroken one."""
 
 import copy
+import gc
 import json
 import math
 from collections.abc import Callable
@@ -16,8 +17,9 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from sepl_core.data import in_use
+from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.features import device
-from sepl_core.features.runtime import ahead
+from sepl_core.features.runtime import WORKERS, ahead
 from sepl_core.finetune.learners import Erm
 from sepl_core.seeds import rng_for, seed_for
 
@@ -26,6 +28,11 @@ HEAD_RATE = 10
 MOST_DOMAINS = 8
 CHECKS = 5
 CHECK_EVERY_AT_MOST = 300
+BATCHES_AHEAD = WORKERS + 2
+"""Each has a thread of its own, so every core decodes while some wait for the disk."""
+CLASSIFIED_TOGETHER = 32
+SMALLEST_PIECE = 2
+"""Images. A batch norm that is free needs more than one."""
 
 
 @dataclass
@@ -55,10 +62,12 @@ def finetune(
     """Leave in `learner` the weights that did best on the validation rows, and return the history of checks."""
     learner.to(device.best_device())
     fresh = copy.deepcopy(learner) if learner.retrain_on_all else None
-    history = _train(learner, task, rows, validation, task.steps, checkpoint)
+    history = _train_within_memory(learner, task, rows, validation, task.steps, checkpoint)
     if fresh:
         length = int(_best(history)["step"])
-        _train(fresh, task, np.r_[rows, validation], validation[:0], length, checkpoint.with_suffix(".all"))
+        fresh.pieces = learner.pieces
+        everything = np.r_[rows, validation]
+        _train_within_memory(fresh, task, everything, validation[:0], length, checkpoint.with_suffix(".all"))
         learner.load_state_dict(fresh.state_dict())
     return history
 
@@ -72,12 +81,35 @@ def domain_pools(domains: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 @torch.no_grad()
 def classify(learner: Erm, task: Task, rows: np.ndarray) -> np.ndarray:
     learner.eval()
-    parts = np.array_split(rows, math.ceil(len(rows) / 32) or 1)
+    parts = np.array_split(rows, min(len(rows), math.ceil(len(rows) * learner.pieces / CLASSIFIED_TOGETHER)) or 1)
+    fetched = ahead((partial(task.fetch, part) for part in parts), BATCHES_AHEAD)
     with device.autocast():
-        logits = [
-            learner(task.prepare(_on_device(part), False)) for part in ahead((partial(task.fetch, p) for p in parts), 4)
-        ]
+        logits = [learner(task.prepare(_on_device(part), False)) for part in fetched]
     return torch.cat(logits).argmax(1).cpu().numpy()
+
+
+def _train_within_memory(
+    learner: Erm, task: Task, rows: np.ndarray, validation: np.ndarray, steps: int, checkpoint: Path
+) -> list[dict[str, float]]:
+    """A step that ran out of memory is half done, so training goes back to its last check, in twice as many pieces."""
+    start = _weights_of(learner)
+    while True:
+        try:
+            return _train(learner, task, rows, validation, steps, checkpoint)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            if learner.batch * learner.domains < 2 * learner.pieces * SMALLEST_PIECE:
+                raise SeplError(
+                    "There is too little memory to train this network, even a few images at a time. Close other "
+                    "programs and try again, or choose a smaller network or fewer blocks."
+                ) from error
+        learner.pieces *= 2
+        learner.load_state_dict(start)
+        learner.zero_grad()
+        for optimiser in _own_optimisers(learner):
+            optimiser.state.clear()
+        gc.collect()  # the failed step's tensors may sit in a reference cycle
 
 
 def _train(
@@ -88,14 +120,11 @@ def _train(
     rate = task.rate * learner.rate_factor
     shares = [*learner.body_rates(), (learner.head_parameters(), HEAD_RATE)]
     groups: list[dict[str, Any]] = [{"params": parameters} for parameters, _ in shares]
-    optimiser = torch.optim.Adam(groups, rate, (learner.beta1, 0.999), weight_decay=task.weight_decay, fused=True)
+    fused = device.best_device().type != "mps"  # there, torch 2.11's fused step ignores the scaler and its overflows
+    optimiser = torch.optim.Adam(groups, rate, (learner.beta1, 0.999), weight_decay=task.weight_decay, fused=fused)
     scaler = torch.amp.GradScaler(device.best_device().type, enabled=device.fast_dtype() == torch.float16)
     judged = copy.deepcopy(learner) if learner.average_from is not None else learner
-    saved = _Checkpoint(
-        checkpoint,
-        {"now": learner, "mean": judged},
-        [optimiser, *filter(None, [getattr(learner, "own_optimiser", None)])],
-    )
+    saved = _Checkpoint(checkpoint, {"now": learner, "mean": judged}, [optimiser, *_own_optimisers(learner)], scaler)
     every = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS))
     first = saved.restore()
 
@@ -104,7 +133,8 @@ def _train(
         batch = np.stack([rng.choice(pool, learner.batch, p=_chances(task, pool)) for pool in pools])
         return task.vary(task.fetch(batch.ravel()), rng), task.labels[batch]
 
-    for step, (inputs, labels) in enumerate(ahead((partial(draw, s) for s in range(first, steps)), 4), first):
+    batches = ahead((partial(draw, step) for step in range(first, steps)), BATCHES_AHEAD)
+    for step, (inputs, labels) in enumerate(batches, first):
         task.tick(step, steps)
         torch.manual_seed(seed_for(task.seed, "step", step))
         if learner.restart_at is not None and step == math.ceil(learner.restart_at * task.steps):
@@ -131,7 +161,7 @@ def _train(
                 check |= task.watch(partial(classify, judged, task)) if task.watch else {}
             saved.history.append(check)
             if _best(saved.history) is check:
-                saved.best = {key: value.detach().cpu().clone() for key, value in judged.state_dict().items()}
+                saved.best = _weights_of(judged)
             saved.save()
     learner.load_state_dict(saved.best)
     learner.eval()
@@ -147,6 +177,14 @@ def _best(history: list[dict[str, float]]) -> dict[str, float]:
     return max(reversed(history), key=lambda check: check.get("validation", 0))
 
 
+def _own_optimisers(learner: Erm) -> list[torch.optim.Optimizer]:
+    return list(filter(None, [getattr(learner, "own_optimiser", None)]))
+
+
+def _weights_of(module: nn.Module) -> dict[str, Tensor]:
+    return {key: value.to("cpu", copy=True) for key, value in module.state_dict().items()}
+
+
 def _on_device(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array).to(device.best_device())
 
@@ -159,7 +197,10 @@ def _follow(mean: nn.Module, learner: nn.Module, weight: float) -> None:
 
 
 class _Checkpoint:
-    def __init__(self, path: Path, modules: dict[str, Erm], optimisers: list[torch.optim.Optimizer]) -> None:
+    def __init__(
+        self, path: Path, modules: dict[str, Erm], optimisers: list[torch.optim.Optimizer], scaler: torch.amp.GradScaler
+    ) -> None:
+        self.scaler = scaler
         self.path = path
         self.optimisers = optimisers
         self.modules = {"now": modules["now"]} if modules["now"] is modules["mean"] else modules
@@ -176,7 +217,8 @@ class _Checkpoint:
             for key, value in state.items()
         }
         partial_path = self.path.with_name(self.path.name + ".partial")
-        partial_path.write_bytes(safetensors.torch.save(flat, {"history": json.dumps(self.history)}))
+        notes = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler.state_dict())}
+        partial_path.write_bytes(safetensors.torch.save(flat, notes))
         in_use.move(partial_path, self.path)
 
     def restore(self) -> int:
@@ -185,12 +227,15 @@ class _Checkpoint:
         try:
             with safe_open(self.path, "pt") as file:
                 self.history = json.loads(file.metadata()["history"])
+                scaling = json.loads(file.metadata().get("scaler", "{}"))
                 for name in file.offset_keys():
                     part, _, key = name.partition("/")
                     states.setdefault(part, {})[key] = file.get_tensor(name).clone()
         except (FileNotFoundError, SafetensorError):
             return 0
         self.best = states["best"]
+        if scaling:  # only float16 has any
+            self.scaler.load_state_dict(scaling)
         for name, module in self.modules.items():
             module.load_state_dict(states[name])
         for number, optimiser in enumerate(self.optimisers):

@@ -60,7 +60,7 @@ class Specialist(Erm):
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         self.vit.patch_drop.train(progress < WHOLE_FROM)
-        tokens = self.vit.forward_features(inputs[0]).float()
+        tokens = self.in_pieces(self.vit.forward_features, inputs[0])
         pooled = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
         logits = self.head(self.standardise.train()(pooled)).float()
         return cross_entropy(logits + self.offsets[labels[0]], self.targets[labels[0]])

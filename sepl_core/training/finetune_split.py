@@ -15,6 +15,7 @@ from sepl_core.features import device, network
 from sepl_core.features.encoder import Encoder
 from sepl_core.finetune import loop, parts
 from sepl_core.finetune.augment import augment, may_mirror
+from sepl_core.finetune.decoded import batches_of
 from sepl_core.finetune.learners import BY_NAME
 from sepl_core.method.common.sample import folds_by_group
 from sepl_core.progress import Progress
@@ -25,6 +26,7 @@ from sepl_core.training.extraction import pixels
 from sepl_core.workspace import files
 
 RATES = {"last": 3e-4, "whole": 5e-5}
+STAGE = "Fine-tuning the network"
 WATCHED = 300
 MOST_VALIDATED = 2000
 
@@ -62,7 +64,7 @@ def tune(
         weight_decay=settings.weight_decay,
         seed=settings.seed,
         watch=_watcher(data, split, present) if watch else None,
-        tick=partial(progress, "Fine-tuning the network"),
+        tick=partial(progress, STAGE),
     )
     if settings.depth == "last":
         featurizer: torch.nn.Module = parts.Tail(net, settings.blocks)
@@ -72,10 +74,7 @@ def tune(
     else:
         featurizer = parts.Whole(net)
         mirror = may_mirror(data.classes)
-        work = task(
-            lambda rows: np.stack([load(row) for row in rows]),
-            lambda x, train: net.normalise(augment(x, mirror) if train else x),
-        )
+        work = task(batches_of(load), lambda x, train: net.normalise(augment(x, mirror) if train else x))
     net.to(device.best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     # A fifth is set aside. Half of it chooses the best check, which flatters it, so the other half calibrates.

@@ -2,8 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import Cut
 from sepl_core.finetune import loop, specialist
 from sepl_core.finetune.augment import may_mirror
+from sepl_core.finetune.decoded import batches_of
 from sepl_core.finetune.views import Freedom, another_view
 from sepl_core.method.common.sample import Sample, folds_by_group
 from sepl_core.method.standard.paired import Probe
@@ -25,8 +25,6 @@ from sepl_core.workspace import files
 
 SET_ASIDE = 7
 """One group in this many is never shown to the network. Those weigh, calibrate and test it."""
-KEPT_IN_MEMORY = 6000
-"""Decoded images, at 150 kB each."""
 UPRIGHT = 0.15
 """If this share of what turning an image does to its features is the same for all images, they have an up."""
 
@@ -51,10 +49,10 @@ def specialise(frozen: Features, sample: Sample, targets: np.ndarray, settings: 
     net = network.pretrained(SMALL_VIT, cut=cut).to(device.best_device())
     torch.manual_seed(seed_for(settings.seed, "specialist"))
     learner = specialist.Specialist(net.net, torch.from_numpy(targets), torch.from_numpy(offsets).float())
-    load: Callable[[int], np.ndarray] = lru_cache(KEPT_IN_MEMORY)(partial(pixels, frozen.study))
+    images_at = batches_of(partial(pixels, frozen.study))
     places = np.arange(len(rows))
     task = loop.Task(
-        fetch=lambda some: np.stack([load(row) for row in rows[some]]),
+        fetch=lambda some: images_at(rows[some]),
         prepare=lambda batch, _: net.normalise(batch),
         labels=places,
         domains=np.zeros(len(rows)),

@@ -33,8 +33,8 @@ class Adrmx(Erm):
         domains = torch.arange(self.domains, device=labels.device).repeat_interleave(labels.shape[1])
         inputs = inputs.flatten(0, 1)
         labels = labels.flatten()
-        of_label = self.featurizer(inputs).float()
-        of_domain = self.domain_featurizer(inputs).float()
+        of_label = self.in_pieces(self.featurizer, inputs)
+        of_domain = self.in_pieces(self.domain_featurizer, inputs)
         invariant = of_label - of_domain
         same_class = labels[:, None] == labels
         remixed = invariant + of_domain[torch.rand(same_class.shape).to(labels.device).mul(same_class).argmax(1)]

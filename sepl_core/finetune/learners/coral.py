@@ -5,14 +5,14 @@ import itertools
 import torch
 from torch import Tensor
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 WEIGHT = 1.0
 
 
 class Coral(Erm):
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
-        features = encode(self.featurizer, inputs)
+        features = self.encode(inputs)
         with torch.autocast(features.device.type, enabled=False):
             apart = gap(features)
         return risks(self.head(features), labels).mean() + WEIGHT * apart

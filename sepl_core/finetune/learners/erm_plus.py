@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 WARM_UP = 0.1
 
@@ -16,5 +16,5 @@ class ErmPlusPlus(Erm):
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         self.featurizer.train(progress >= WARM_UP)
         with torch.set_grad_enabled(progress >= WARM_UP):
-            features = encode(self.featurizer, inputs)
+            features = self.encode(inputs)
         return risks(self.head(features), labels).mean()

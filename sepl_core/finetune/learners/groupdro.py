@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 STEP = 0.01
 
@@ -14,6 +14,6 @@ class GroupDro(Erm):
         self.log_weights: Tensor = nn.Buffer(torch.zeros(domains))
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
-        losses = risks(self.head(encode(self.featurizer, inputs)), labels)
+        losses = risks(self.head(self.encode(inputs)), labels)
         self.log_weights += STEP * losses.detach()
         return (self.log_weights.softmax(0) * losses).sum()

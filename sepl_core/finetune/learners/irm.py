@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 WEIGHT = 100.0
 
@@ -11,7 +11,7 @@ class Irm(Erm):
     restart_at = 0.1
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
-        logits = self.head(encode(self.featurizer, inputs)).float()
+        logits = self.head(self.encode(inputs)).float()
         return risks(logits, labels).mean() + (WEIGHT if progress >= self.restart_at else 1) * penalty(logits, labels)
 
 

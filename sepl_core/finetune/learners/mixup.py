@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 ALPHA = 0.2
 
@@ -16,5 +16,5 @@ class Mixup(Erm):
         other_labels = labels[partner].roll(1, 1)  # rolled, for a lone domain
         share = torch.distributions.Beta(ALPHA, ALPHA).sample((self.domains,)).to(inputs.device)
         blend = inputs.lerp(others, share.reshape(-1, *[1] * (inputs.ndim - 1)).to(inputs.dtype))
-        logits = self.head(encode(self.featurizer, blend))
+        logits = self.head(self.encode(blend))
         return risks(logits, labels).lerp(risks(logits, other_labels), share).mean()

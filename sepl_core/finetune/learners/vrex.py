@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from sepl_core.finetune.learners.erm import Erm, encode, risks
+from sepl_core.finetune.learners.erm import Erm, risks
 
 WEIGHT = 10.0
 
@@ -11,5 +11,5 @@ class Vrex(Erm):
     restart_at = 0.1
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
-        losses = risks(self.head(encode(self.featurizer, inputs)), labels)
+        losses = risks(self.head(self.encode(inputs)), labels)
         return losses.mean() + (WEIGHT if progress >= self.restart_at else 1) * losses.var(correction=0)
