@@ -5,10 +5,12 @@ import pytest
 import torch
 from torch import nn
 
+from sepl_core import SeplError
 from sepl_core.features import device
-from sepl_core.finetune import loop
+from sepl_core.finetune import decoded, loop
 from sepl_core.finetune.augment import augment
 from sepl_core.finetune.learners import BY_NAME, adrmx, coral, irm
+from tests.simulated_gpu import simulated_gpu
 
 COUNT = 3000
 ROWS = np.arange(COUNT)[np.arange(COUNT) % 10 > 1]
@@ -174,6 +176,89 @@ def test_resuming_restores_adams_moments_for_channels_last_weights(tmp_path):
         trained("erm", tmp_path / "broken", toy(), 100, 16, body, tick=interrupt)
     resumed, unbroken = (trained("erm", path, toy(), 100, 16, body)[0] for path in (tmp_path / "broken", tmp_path))
     assert torch.equal(resumed.featurizer[2].weight, unbroken.featurizer[2].weight)
+
+
+class Cramped(nn.Linear):
+    """Runs out of memory on the way back, from its `calm`-th gradient on, for more than `room` images."""
+
+    def __init__(self, room, calm=0):
+        super().__init__(3, 8)
+        self.room = room
+        self.calm = calm
+
+    def forward(self, inputs):
+        def check(_gradient):
+            self.calm -= 1
+            if len(inputs) > self.room and self.calm < 0:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+
+        outputs = super().forward(inputs)
+        if outputs.requires_grad:
+            outputs.register_hook(check)
+        return outputs
+
+
+@pytest.mark.parametrize(("name", "calm"), [*((name, 0) for name in BY_NAME), ("adrmx", 5), ("groupdro", 5)])
+def test_running_out_of_memory_changes_nothing_that_is_learnt(tmp_path, name, calm):
+    (tmp_path / "cramped").mkdir()
+    cramped, history = trained(name, tmp_path / "cramped", toy(), 10, 16, lambda: Cramped(8, calm))
+    roomy, expected = trained(name, tmp_path, toy(), 10, 16)
+    assert cramped.pieces == 4 and history == expected
+    torch.testing.assert_close(cramped.state_dict(), roomy.state_dict(), atol=1e-3, rtol=0)
+
+
+def test_too_little_memory_for_any_batch_is_said_plainly(tmp_path):
+    with pytest.raises(SeplError, match="too little memory"):
+        trained("erm", tmp_path, toy(), 10, 16, lambda: Cramped(1))
+
+
+def test_pieces_hold_no_activations_for_the_way_back():
+    learner = BY_NAME["erm"](nn.Sequential(nn.Linear(3, 500), nn.Tanh(), nn.Linear(500, 8)), nn.Linear(8, 2), 2)
+    held = {1: [], 4: []}
+    for learner.pieces, shapes in held.items():
+        with torch.autograd.graph.saved_tensors_hooks(lambda one, into=shapes: into.append(one.shape), lambda _: None):
+            learner.encode(torch.ones(2, 16, 3))
+    assert (32, 500) in held[1] and not any(500 in shape for shape in held[4])
+
+
+def test_an_overflow_in_float16_never_reaches_the_weights_on_a_mac(tmp_path, monkeypatch):
+    def heedless(*tensors, fused=torch._fused_adam_, **options):
+        """As torch 2.11's kernel for MPS is."""
+        fused(*tensors, **options | {"grad_scale": None, "found_inf": None})
+
+    def overflowing():
+        body = nn.Linear(3, 8)
+        factors = iter([torch.inf])
+        body.weight.register_hook(lambda gradient: gradient * next(factors, 1))
+        return body
+
+    monkeypatch.setattr(torch, "_fused_adam_", heedless)
+    with simulated_gpu("mps", torch.float16):
+        learner = trained("erm", tmp_path, toy(), 10, 16, overflowing)[0]
+    assert learner.featurizer.weight.isfinite().all()
+
+
+def test_resuming_in_float16_keeps_the_gradients_scale(tmp_path, monkeypatch):
+    def interrupt(step, steps):
+        if step == 25:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(device, "fast_dtype", lambda: torch.float16)
+    inputs, labels, domains = toy()
+    large = 100 * inputs, labels, domains  # so that the first scale overflows
+    (tmp_path / "broken").mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        trained("groupdro", tmp_path / "broken", large, 50, 16, tick=interrupt)
+    resumed, unbroken = (trained("groupdro", path, large, 50, 16)[0] for path in (tmp_path / "broken", tmp_path))
+    assert torch.equal(resumed.head.weight, unbroken.head.weight)
+
+
+def test_decoded_images_are_kept_up_to_a_bound(monkeypatch):
+    monkeypatch.setattr(decoded, "MOST_BYTES", 3 * 224 * 224 * 3)
+    loaded = []
+    fetch = decoded.batches_of(lambda row: loaded.append(row) or np.full(2, row))
+    assert fetch(np.array([0, 1, 2, 0, 1, 2, 3, 0]))[:, 0].tolist() == [0, 1, 2, 0, 1, 2, 3, 0]
+    assert loaded == [0, 1, 2, 3, 0]
 
 
 def test_a_whole_networks_own_head_learns_at_the_heads_rate():

@@ -1,14 +1,17 @@
 """One model, from one split."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from sepl_core.data import in_use
-from sepl_core.features import weights
+from sepl_core.features import device, weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.method.common.familiarity import fit_familiarity
 from sepl_core.method.common.outcome import Outcome, OutOfFold
@@ -109,8 +112,10 @@ class Trainer:
         sample = self.with_views(prepared) if settings.has_rounds else prepared.sample
         held_out = prepared.split.held_out
         tick = partial(self.progress, "Training the probes" + ("" if held_out is None else f", without {held_out}"))
-        is_paper = settings.preset == "paper"
-        outcome = paper.train(sample, settings, tick) if is_paper else method(sample, settings.seed).train(tick)
+        if settings.preset == "paper":
+            outcome = on_device(lambda placed: paper.train(placed, settings, tick), sample)
+        else:
+            outcome = on_device(lambda placed: method(placed, settings.seed).train(tick), sample)
 
         if settings.tunes and len(sample.rows) >= FEWEST_TO_TUNE:
             prepared, outcome = self._with_tuned(prepared, outcome, settings)
@@ -169,7 +174,7 @@ class Trainer:
         if self._judged is None or not np.array_equal(self._judged.sample.rows, split.train):
             frozen = self._sample(self.frozen, split, present, damped=True)
             tick = partial(self.progress, "Checking the labels with a network that has not seen them")
-            self._judged = Judged(frozen, Standard(frozen, settings.seed).train(tick))
+            self._judged = Judged(frozen, on_device(lambda placed: Standard(placed, settings.seed).train(tick), frozen))
         sample = self._sample(features, split, present, damped=True)
         sample.reference = Reference(self._judged.outcome.check, unseen)
         return Prepared(split, features, sample, present, frozen=self._judged)
@@ -194,6 +199,13 @@ class Trainer:
         if damped and sample.domain_folds is not None:
             sample.camera_moves = features.moves(rows, OTHER_CAMERA)
         return sample
+
+
+def on_device(train: Callable[[Sample], Outcome], sample: Sample) -> Outcome:
+    """A study that is too large for the GPU's memory is fitted on the CPU."""
+    with suppress(torch.OutOfMemoryError):
+        return train(replace(sample, device=device.for_probes()))
+    return train(sample)
 
 
 def rule_from(sample: Sample, outcome: Outcome, answers: OutOfFold, rows: np.ndarray, aims: Aims) -> Rule:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sepl_core.data.splits import at_first_image
+from sepl_core.features.device import CPU
 from sepl_core.features.pooling import Layer
 from sepl_core.method.common.evidence import Evidence, SoftLabels, Targets
 
@@ -70,6 +71,8 @@ class Sample:
     reference: Reference | None = None
     views: np.ndarray | None = None
     """(rows, width), float16: the features of an augmented view of each image. Only the paper's rounds read them."""
+    device: torch.device = CPU
+    """Where the probes are fitted. All that a method returns is on the CPU."""
 
     @property
     def best_labels(self) -> np.ndarray:
@@ -105,8 +108,8 @@ class Sample:
         return self.evidence.under(flips)
 
     def layer(self, index: int, among: np.ndarray | slice = slice(None), width: int | None = None) -> Tensor:
-        """One layer's features, or the first `width` of them, for some of the training images."""
-        return torch.from_numpy(self.features[:, span(self.layers, index)][self.rows[among], :width]).float()
+        """One layer's features, or the first `width` of them, for some training images, on torch's default device."""
+        return torch.as_tensor(self.features[:, span(self.layers, index)][self.rows[among], :width]).float()
 
 
 def span(layers: list[Layer], index: int) -> slice:

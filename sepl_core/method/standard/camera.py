@@ -31,7 +31,7 @@ def choose_camera_weight(sample: Sample, subspaces: list[Subspace], rng: np.rand
     def held_out_error(weight: float) -> float:
         points = joined([space.projection(weight)(layer) for space, layer in zip(subspaces, layers, strict=True)])
         landmarks = draw_landmarks([points], count, np.random.default_rng(seed)).take([0], count)
-        scores = Ridge(points, landmarks, PENALTY).leave_out(folds)(targets)
+        scores = Ridge(points, landmarks, PENALTY, device=sample.device).leave_out(folds)(targets)
         return float((scores - targets).square().mean())
 
     errors = np.array([held_out_error(weight) for weight in WEIGHTS])

@@ -60,7 +60,8 @@ class Probes:
         for plan in plans:
             most = plan.landmarks if plan.landmarks == MOST else round(plan.landmarks * thinning)
             inputs = joined([points[i] for i in plan.layers])
-            self.ridges.append(Ridge(inputs, self.landmarks.take(plan.layers, most), penalty, rarity / rarity.mean()))
+            landmarks = self.landmarks.take(plan.layers, most)
+            self.ridges.append(Ridge(inputs, landmarks, penalty, rarity / rarity.mean(), sample.device))
         self._without_group = [ridge.leave_out(sample.groups) for ridge in self.ridges]
 
     def out_of_fold(self, targets: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ import torch
 from scipy.linalg import solve_triangular
 from torch import Tensor
 
+from sepl_core.features.device import CPU
+
 PENALTIES = (0.4, 0.8, 1.6, 3.2)
 RELATIVE_JITTER = 3e-7
 JITTER = 1e-3
@@ -50,10 +52,21 @@ class Ridge:
     """Factorised once, then cheap for any targets. Memory is images x landmarks.
 
     An image's `importance` weights its squared error, which scales its row of K and of Y by the square root.
+    The large matrices are made and kept on `device`. All that goes in and comes out is on the CPU.
     """
 
-    def __init__(self, points: Tensor, landmarks: Tensor, penalty: float, importance: Tensor | None = None) -> None:
-        self.roots = (torch.ones(len(points)) if importance is None else importance.sqrt())[:, None]
+    def __init__(
+        self,
+        points: Tensor,
+        landmarks: Tensor,
+        penalty: float,
+        importance: Tensor | None = None,
+        device: torch.device = CPU,
+    ) -> None:
+        self.device = device
+        self.roots = (torch.ones(len(points)) if importance is None else importance.sqrt())[:, None].to(device)
+        points = points.to(device)
+        landmarks = landmarks.to(device)
         design = kernel(points, torch.cat([landmarks, landmarks[:1]]))  # the last column becomes the bias
         self.centre = design[:, :-1].mean(0)
         design[:, :-1] -= self.centre  # keeps the sums below within float32's precision
@@ -64,17 +77,14 @@ class Ridge:
         gram.diagonal().add_(RELATIVE_JITTER * gram[:-1, :-1].trace() + JITTER)
         gram[:-1, :-1] += kernel(landmarks, landmarks).mul_(penalty)
         self.factor = torch.linalg.cholesky(gram)
-        # SciPy solves in place, which halves the memory.
-        solved = solve_triangular(
-            self.factor.numpy(), design.numpy().T, lower=True, overwrite_b=True, check_finite=False
-        )
-        self.whitened = torch.from_numpy(solved.T)
+        self.whitened = _whitened(design, self.factor)
 
     def solve(self, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Weights and bias such that scores = kernel @ weights + bias."""
-        solution = torch.linalg.solve_triangular(self.factor.T, self.whitened.T @ (self.roots * targets), upper=True)
+        scaled = self.roots * targets.to(self.device)
+        solution = torch.linalg.solve_triangular(self.factor.T, self.whitened.T @ scaled, upper=True)
         weights = solution[:-1]
-        return weights, solution[-1] - self.centre @ weights
+        return weights.cpu(), (solution[-1] - self.centre @ weights).cpu()
 
     def leave_out(self, groups: np.ndarray) -> Callable[[Tensor], Tensor]:
         """A function from targets to each image's score under a fit that never saw the image's group.
@@ -85,7 +95,7 @@ class Ridge:
         """
         small = []
         large = []
-        for same_size in _equal_sized(groups):
+        for same_size in _equal_sized(groups, self.device):
             size = same_size.shape[1]
             if size > self.whitened.shape[1]:
                 large += [(rows, _factor_of_complement(_gram(self.whitened[rows]))) for rows in same_size]
@@ -95,30 +105,42 @@ class Ridge:
                 small.append((rows, _factor_of_complement(block @ block.mT)))
 
         def scores(targets: Tensor) -> Tensor:
-            scaled = self.roots * targets
+            scaled = self.roots * targets.to(self.device)
             residuals = scaled - self.whitened @ (self.whitened.T @ scaled)
             for rows, factor in small:
                 residuals[rows] = torch.cholesky_solve(residuals[rows], factor)
             for rows, factor in large:
                 block = self.whitened[rows]
                 residuals[rows] += block @ torch.cholesky_solve(block.T @ residuals[rows], factor)
-            return targets - residuals / self.roots
+            return targets - (residuals / self.roots).cpu()
 
         return scores
 
 
 def _factor_of_complement(products: Tensor) -> Tensor:
     """The Cholesky factor of I - products."""
-    return torch.linalg.cholesky((1 + LEVERAGE_MARGIN) * torch.eye(products.shape[-1]) - products)
+    identity = torch.eye(products.shape[-1], device=products.device)
+    return torch.linalg.cholesky((1 + LEVERAGE_MARGIN) * identity - products)
+
+
+def _whitened(design: Tensor, factor: Tensor) -> Tensor:
+    """KR⁻ᵀ. On the CPU SciPy overwrites K with it, which halves the memory."""
+    if not design.is_cpu:
+        return torch.linalg.solve_triangular(factor, design.T, upper=False).T
+    solved = solve_triangular(factor.numpy(), design.numpy().T, lower=True, overwrite_b=True, check_finite=False)
+    return torch.from_numpy(solved.T)
 
 
 def _gram(rows: Tensor) -> Tensor:
+    if not rows.is_cpu:
+        return rows.T @ rows
     array = rows.numpy()
     return torch.from_numpy(array.T @ array)  # numpy sees the symmetry and does half the work
 
 
-def _equal_sized(groups: np.ndarray) -> list[Tensor]:
+def _equal_sized(groups: np.ndarray, device: torch.device) -> list[Tensor]:
     """For each group size, the rows of the groups of that size as a (groups, size) matrix."""
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-    return [torch.from_numpy(order[starts[sizes == size][:, None] + np.arange(size)]) for size in np.unique(sizes)]
+    matrices = (order[starts[sizes == size][:, None] + np.arange(size)] for size in np.unique(sizes))
+    return [torch.as_tensor(rows, device=device) for rows in matrices]
