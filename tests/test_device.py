@@ -179,7 +179,9 @@ def test_the_benchmark_runs_on_a_cpu_and_fails_a_path_that_disagrees(undecided, 
 def test_train_shows_an_unused_card_with_its_command_and_a_bad_variable(undecided, study):
     undecided.setattr(torch.version, "cuda", None)
     undecided.setattr(device, "_nvidia_card", lambda: "NVIDIA RTX 4060")
-    page = AppTest.from_file(files.packaged("pages", "train.py"), default_timeout=600).run()
+    page = AppTest.from_file(files.packaged("pages", "train.py"), default_timeout=600)
+    page.session_state["current"] = study, None
+    page.run()
     assert "RTX 4060 is not used" in page.warning[-1].value and page.code[0].value == device.choice().remedy
     undecided.setenv("SEPL_DEVICE", "gpu")
     assert "is one of" in page.run().error[0].value

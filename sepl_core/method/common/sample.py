@@ -1,5 +1,6 @@
 """What a method learns from."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -106,6 +107,10 @@ class Sample:
         if self.reference and self.all_seen:
             return SoftLabels(self.reference.check.from_image)
         return self.evidence.under(flips)
+
+    def fitting(self) -> AbstractContextManager[object]:
+        """Within it, new tensors are made on `device`. The CPU needs no such mode, which would slow each small step."""
+        return nullcontext() if self.device == CPU else self.device
 
     def layer(self, index: int, among: np.ndarray | slice = slice(None), width: int | None = None) -> Tensor:
         """One layer's features, or the first `width` of them, for some training images, on torch's default device."""
