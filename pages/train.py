@@ -6,7 +6,7 @@ import streamlit as st
 
 from sepl_core import wording
 from sepl_core.data import ham10000
-from sepl_core.importing.inventory import check_inside
+from sepl_core.data.sources import check_inside
 from sepl_core.review import classes
 from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, STEPS, Settings
 from sepl_core.ui import access, job_cards, selection

@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -65,6 +65,17 @@ def kind_of(name: str, read: Callable[[int], bytes]) -> str:
     except SeplError:
         return "other"
     return "other" if suffix[1:].isalpha() else "table"
+
+
+def is_inside(path: str | Path, roots: Sequence[Path] | None) -> bool:
+    """Whether a server that is confined to `roots` may read it, wherever its links lead. None allows all."""
+    return roots is None or any(Path(os.path.realpath(path)).is_relative_to(root.resolve()) for root in roots)
+
+
+def check_inside(path: Path, roots: Sequence[Path] | None) -> Path:
+    if not is_inside(path, roots):
+        raise SeplError(f"{path} is outside the folders that this server may read.")
+    return path
 
 
 def stamp(path: str) -> str:

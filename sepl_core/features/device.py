@@ -50,7 +50,8 @@ def fast_dtype() -> torch.dtype:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if kind == "mps":
         return torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    held_to_avx2 = torch.backends.cpu.get_cpu_capability() != "AVX512"
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() and not held_to_avx2 else torch.float32
 
 
 def autocast() -> torch.autocast:

@@ -25,7 +25,7 @@ class Inventory:
 
     def __init__(self, paths: Sequence[Path], labels: Path | None = None, roots: Sequence[Path] | None = None) -> None:
         typed = [*paths, labels] if labels else paths
-        self.given = [check_inside(Path(os.path.expanduser(path)).absolute(), roots) for path in typed]
+        self.given = [sources.check_inside(Path(os.path.expanduser(path)).absolute(), roots) for path in typed]
         self.roots = roots
         found = by_kind(self.given, roots)
         masks = masks_among(found["image"])
@@ -58,20 +58,10 @@ class Inventory:
         return self._frames[key]
 
 
-def check_inside(path: Path, roots: Sequence[Path] | None) -> Path:
-    if not is_inside(str(path), roots):
-        raise SeplError(f"{path} is outside the folders that this server may read.")
-    return path
-
-
-def is_inside(path: str, roots: Sequence[Path] | None) -> bool:
-    return roots is None or any(Path(path).resolve().is_relative_to(root.resolve()) for root in roots)
-
-
 def by_kind(paths: Sequence[Path], roots: Sequence[Path] | None) -> dict[str, list[Source]]:
     found: dict[str, list[Source]] = defaultdict(list)
     for source in {source[:2]: source for source in sources.walk(paths)}.values():
-        found[source.kind() if is_inside(source.path, roots) else "outside"].append(source)
+        found[source.kind() if sources.is_inside(source.path, roots) else "outside"].append(source)
     return found
 
 

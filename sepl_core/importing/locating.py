@@ -9,7 +9,7 @@ import pandas as pd
 
 from sepl_core.data import columns, limits, matching
 from sepl_core.data.matching import Matcher
-from sepl_core.data.sources import Source
+from sepl_core.data.sources import Source, is_inside
 from sepl_core.errors import SeplError
 from sepl_core.importing import inventory, namesakes
 from sepl_core.importing.namesakes import Matches
@@ -50,7 +50,7 @@ class Finder:
             if "/" in name and path in self._by_path:
                 return [self._by_path[path]]
             may_spell = not table.member and (self._given is None or os.path.isabs(name))
-            if may_spell and os.path.isfile(path) and inventory.is_inside(path, self._roots):
+            if may_spell and os.path.isfile(path) and is_inside(path, self._roots):
                 return [Source(path, "", path.removeprefix(folder + os.sep).replace(os.sep, "/"))]
         return (self._given or self._in_folder(folder)).find(cell)
 

@@ -7,12 +7,11 @@ from typing import IO
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.errors import SeplError
+from sepl_core.data.sources import check_inside
 from sepl_core.reporting import backups
 from sepl_core.ui import access, large_files, selection
-from sepl_core.ui.moved_images import typed_path
-from sepl_core.ui.text import Bar, guarded, page, plain
-from sepl_core.workspace import backup, files, moved
+from sepl_core.ui.text import Bar, guarded, page, plain, typed_path
+from sepl_core.workspace import backup, files
 from sepl_core.workspace.studies import Study
 
 
@@ -54,8 +53,8 @@ def restore() -> None:
         with guarded():
             access.need_owner()
             roots = access.import_roots()
-            if isinstance(source, Path) and not moved.is_allowed(source, roots):
-                raise SeplError(f"{source} is outside the folders that this server may read.")
+            if isinstance(source, Path):
+                check_inside(source, roots)
             restored = backup.restore(source, roots, bar)
             selection.choose(restored.study.id)
             selection.tell(backups.restored(restored))

@@ -1,6 +1,5 @@
 """Give SEPL files, see how it will read them, and import."""
 
-import os
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +13,7 @@ from sepl_core.importing import changes
 from sepl_core.importing.plan import Plan
 from sepl_core.importing.study import Request
 from sepl_core.ui import access, import_plan, job_cards, study_changes
-from sepl_core.ui.text import guarded, plain, views
+from sepl_core.ui.text import guarded, plain, typed_path, views
 from sepl_core.workspace import files, jobs, studies
 from sepl_core.workspace.studies import Study
 
@@ -37,11 +36,6 @@ def form(adding_to: Study | None) -> None:
             st.caption(
                 f"{kept}Labels can come from a spreadsheet, or from folders such as *clinic / diagnosis / image*."
             )
-
-
-def typed_path(text: str) -> Path | None:
-    text = text.strip().strip("\"'")  # "Copy as path" adds quotes
-    return Path(os.path.expanduser(text)).absolute() if text else None
 
 
 def uploader(label: str, whole_folder: bool = False) -> list[Any]:

@@ -1,11 +1,10 @@
 """Images whose files have moved or changed, and finding them again."""
 
-from pathlib import Path
 
 import streamlit as st
 
 from sepl_core.ui import access
-from sepl_core.ui.text import Bar, guarded, plain
+from sepl_core.ui.text import Bar, guarded, plain, typed_path
 from sepl_core.workspace import moved
 from sepl_core.workspace.studies import Study
 
@@ -27,8 +26,3 @@ def notice(study: Study) -> None:
             with guarded():
                 st.session_state[f"searched {study.id}"] = moved.find_again(study, [path], access.import_roots(), Bar())
                 st.rerun()
-
-
-def typed_path(text: str) -> Path | None:
-    text = text.strip().strip("\"'")  # "Copy as path" adds quotes
-    return Path(text).expanduser().absolute() if text else None

@@ -17,6 +17,7 @@ GALLERY = 24
 
 
 def overview(study: Study) -> None:
+    moved_images.notice(study)
     images = study.images
     word = study.domain_word
     figures = {
@@ -57,7 +58,6 @@ def overview(study: Study) -> None:
                 with guarded():
                     selection.choose(derived.paper_setup(study, setup).id)
                     st.rerun()
-    moved_images.notice(study)
     _shortcuts(study)
     if study.info.plan:
         with st.expander("How the files were read"):

@@ -1,8 +1,10 @@
 """Headings, messages and empty states, with users' text kept as text."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 import streamlit as st
@@ -18,6 +20,11 @@ LIVE = re.compile(r"(:(?=[\w/+-])|www(?=\.)|@|-(?=[->])|<(?=[-=])|[>~](?==))", r
 def plain(text: object) -> str:
     """For anything that Streamlit would read as Markdown."""
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", LIVE.sub("\\1\u2060", " ".join(str(text).split())))
+
+
+def typed_path(text: str) -> Path | None:
+    text = text.strip().strip("\"'")  # "Copy as path" adds quotes
+    return Path(os.path.expanduser(text)).absolute() if text else None
 
 
 def page(name: str) -> str:

@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 
 import msgspec
 
-from sepl_core.data.sources import ZIP_ERRORS
+from sepl_core.data.sources import ZIP_ERRORS, is_inside
 from sepl_core.errors import SeplError
 from sepl_core.progress import Progress, silent
 from sepl_core.workspace import damage, decisions, files, moved, recycle_bin, runs, studies
@@ -172,7 +172,7 @@ def _check_images(study: Study, roots: Sequence[Path] | None) -> None:
 
 def _may_read(path: str, roots: Sequence[Path] | None) -> bool:
     is_device = os.path.exists(path) and not os.path.isfile(path)
-    return os.path.isabs(path) and not is_device and moved.is_allowed(Path(path), roots)
+    return os.path.isabs(path) and not is_device and is_inside(path, roots)
 
 
 def _mend(here: Path, backed_up: Study) -> int:

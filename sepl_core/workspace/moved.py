@@ -1,6 +1,5 @@
 """Finding a study's images again, by their content, after their files have moved."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
@@ -30,8 +29,8 @@ def find_again(
     study: Study, paths: Sequence[Path], roots: Sequence[Path] | None = None, progress: Progress = silent
 ) -> Search:
     """Look in folders and zips, whatever the files are called now. With `roots`, nothing outside those is read."""
-    if outside := [path for path in paths if not is_allowed(path.expanduser(), roots)]:
-        raise SeplError(f"{outside[0]} is outside the folders that this server may read.")
+    for path in paths:
+        sources.check_inside(path.expanduser(), roots)
     progress("Looking through the files", 0, 0)
     offered = sources.walk(paths)
     study = Study(study.folder)
@@ -51,7 +50,7 @@ def find_again(
         progress("Comparing the files", done, len(offered))
         path = Path(source.path)
         # What is in SEPL's own stores goes when its owner is deleted.
-        if is_allowed(path, roots) and not is_allowed(path, stores):
+        if sources.is_inside(path, roots) and not sources.is_inside(path, stores):
             stamp = sources.stamp(source.path)
             places += [(key, source.path, source.member, stamp) for key in wanted.pop(_fingerprint(source), [])]
     if places:
@@ -68,13 +67,6 @@ def save_places(study: Study, places: Sequence[Sequence[str]]) -> None:
             "UPDATE images SET path = ?, member = ?, stamp = ? WHERE rowid = ?",
             ([*place, row_ids[key]] for key, *place in places if key in row_ids),
         )
-
-
-def is_allowed(path: Path, roots: Sequence[Path] | None) -> bool:
-    if roots is None:
-        return True
-    real = Path(os.path.realpath(path))
-    return any(real.is_relative_to(root.resolve()) for root in roots)
 
 
 def _file_name(path: str, member: str) -> str:

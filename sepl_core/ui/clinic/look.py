@@ -10,7 +10,7 @@ from sepl_core.review import classes
 from sepl_core.ui import import_form, import_plan, pictures, selection
 from sepl_core.ui.clinic.trial import Trial, to_step
 from sepl_core.ui.results import summary
-from sepl_core.ui.text import go, guarded, plain
+from sepl_core.ui.text import go, guarded, plain, typed_path
 from sepl_core.workspace import files, studies
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
@@ -24,7 +24,7 @@ LACKING = "(the model lacks it)"
 def new_clinic_form(source: Run | None) -> None:
     name = st.text_input("Name of the clinic", max_chars=files.LONGEST_NAME, width=340)
     uploads = import_form.uploader("Its images, or a zip of them. A few hundred is a good start.")
-    path = import_form.typed_path(st.text_input("Or the path of their folder", disabled=bool(uploads)))
+    path = typed_path(st.text_input("Or the path of their folder", disabled=bool(uploads)))
     labelled = st.checkbox("Folder names or a table among the files give the diagnoses", on_change=import_plan.forget)
     with guarded():
         if studies.by_name(name):
