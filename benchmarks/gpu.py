@@ -5,13 +5,14 @@ It needs no download and no data: the networks have random weights, and the imag
 
 import argparse
 import os
+import re
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -19,7 +20,7 @@ from unittest import mock
 import numpy as np
 import timm
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from sepl_core import import_study, train
 from sepl_core.data import demo, splits
@@ -42,8 +43,10 @@ from sepl_core.workspace import files
 FLOAT32 = 0.01
 """The relative difference allowed where both sides work in float32."""
 SIXTEEN_BITS = 0.1
-TRAINED = 0.3
-"""Adam turns a gradient that is only rounding into a whole step, so training in 16 bits drifts further."""
+TRAINED_IN_FLOAT32 = 0.05
+TRAINED = 0.6
+"""Adam turns a gradient that is only rounding into a whole step, so training drifts further. Unrelated steps differ
+by 1.4, and a fault in resuming by about 0.3, which only the check in float32 can tell from drift."""
 ANSWERED = 16
 """Images on which a trained network's answers are compared."""
 HAM_CLASSES = 7
@@ -65,13 +68,15 @@ SIZES = {
     "tiny": Size("test_vit3.r160_in1k", "test_resnet.r160_in1k", "test_resnet.r160_in1k", 10, 2, 150, 16),
 }
 Work = Callable[[], np.ndarray]
+Prepare = Callable[[bool], Work]
+"""Told whether this is the side under test. Only the work that it returns is timed."""
 
 
 class Check(NamedTuple):
     name: str
     limit: float
-    prepare: Callable[[bool], Work]
-    """Told whether this is the side under test. Only the work that it returns is timed."""
+    prepare: Prepare
+    in_float32: bool = False
 
 
 class Stopped(Exception):
@@ -100,20 +105,22 @@ class Bench:
             Check("Standard method", FLOAT32, partial(self.method, standard)),
             Check("Paper's method", FLOAT32, partial(self.method, paper)),
             Check(f"Standard probes, {self.size.rows:,} rows", FLOAT32, self.large_fit),
-            *(
-                Check(f"{title}, resumed", TRAINED, partial(self.learner, replace(tuning, learner=name)))
-                for name, title in LEARNERS.items()
-            ),
+            *(check for name in LEARNERS for check in self.learner_checks(replace(tuning, learner=name))),
             Check("Whole network, resumed", TRAINED, partial(self.learner, replace(tuning, depth="whole"))),
             Check("Tuned network", TRAINED, partial(self.tuned, replace(standard, steps=self.size.steps))),
             Check("Prediction", SIXTEEN_BITS, self.prediction),
             Check("Maps", SIXTEEN_BITS, self.maps),
         ]
 
+    def learner_checks(self, settings: Settings) -> list[Check]:
+        name = f"{LEARNERS[str(settings.learner)]}, resumed"
+        prepare = partial(self.learner, settings)
+        return [Check(f"{name}, float32", TRAINED_IN_FLOAT32, prepare, True), Check(name, TRAINED, prepare)]
+
     def features(self, name: str, _tested: bool) -> Work:
         encoder = Encoder(name)
         list(encoder.run([self.images[0].copy]))  # loads the network
-        return lambda: np.stack(list(encoder.run(image.copy for image in self.images)))
+        return lambda: _centred(np.stack(list(encoder.run(image.copy for image in self.images))))
 
     def method(self, settings: Settings, _tested: bool) -> Work:
         """Both sides fit the same features, from one cache."""
@@ -130,16 +137,21 @@ class Bench:
         return lambda: Standard(sample, 0).train(lambda done, total: None).check.suspicion.numpy()
 
     def learner(self, settings: Settings, tested: bool) -> Work:
-        """The side under test is stopped half way and resumed. The reference runs unbroken."""
+        """How far each weight moves. The side under test is stopped half way and resumed, and the other is not."""
         classes = np.arange(len(self.data.classes))
-        tune = partial(finetune_split.tune, self.data, self.split, classes, Encoder(settings.backbones[0]), settings)
+        base = Encoder(settings.backbones[0])
+        tune = partial(finetune_split.tune, self.data, self.split, classes, base, settings)
+        before = load_file(weights.hub_file(base.name))
 
         def work() -> np.ndarray:
             if tested:
                 with suppress(Stopped):
                     tune(_stop_half_way, False)
-            logits = self._answers(tune(silent, False).encoder)[:, -len(classes) :]
-            return logits - logits.mean(1, keepdims=True)
+            encoder = tune(silent, False).encoder
+            logits = self._answers(encoder)[:, -len(classes) :]
+            matrices = {key: value for key, value in encoder.state.items() if value.ndim > 2}
+            moves = torch.cat([(value - before[key]).flatten() for key, value in matrices.items()]).numpy()
+            return np.concatenate([part / np.linalg.norm(part) for part in (moves, logits.ravel().astype(float))])
 
         return work
 
@@ -218,6 +230,11 @@ class Bench:
         return encoder.cached(files.home("cache"), keys, self.images.__getitem__, lambda done, total: None)
 
 
+def _centred(rows: np.ndarray) -> np.ndarray:
+    """What all images share is most of a random network's output, and would hide a fault."""
+    return rows - rows.mean(0, dtype=np.float64)
+
+
 def _stop_half_way(stage: str, done: int, total: int) -> None:
     if stage == finetune_split.STAGE and done == total // 2:
         raise Stopped
@@ -251,22 +268,29 @@ def offline(size: Size, folder: Path) -> Iterator[None]:
         yield
 
 
-def timed(check: Check, tested: bool, folder: Path) -> tuple[np.ndarray, float]:
+def timed(prepare: Prepare, folder: Path, tested: bool, in_float32: bool) -> tuple[np.ndarray, float]:
     """Each side of each check has a cache of its own, so that neither reads what the other computed."""
     with ExitStack() as stack:
         stack.enter_context(home_at(Path(tempfile.mkdtemp(dir=folder))))
         if not tested:
             stack.enter_context(mock.patch.dict(os.environ, {device.VARIABLE: "cpu"}))
+        if in_float32:
             stack.enter_context(mock.patch.object(device, "fast_dtype", lambda: torch.float32))
-        work = check.prepare(tested)
+            stack.enter_context(torch.backends.cudnn.flags(enabled=True, allow_tf32=False))
+        work = prepare(tested)
         began = time.perf_counter()
         return work().astype(np.float64), time.perf_counter() - began
 
 
+@lru_cache(maxsize=1)
+def reference(prepare: Prepare, folder: Path) -> tuple[np.ndarray, float]:
+    return timed(prepare, folder, tested=False, in_float32=True)
+
+
 def compare(check: Check, folder: Path) -> bool:
     try:
-        expected, cpu_seconds = timed(check, False, folder)
-        found, seconds = timed(check, True, folder)
+        expected, cpu_seconds = reference(check.prepare, folder)
+        found, seconds = timed(check.prepare, folder, tested=True, in_float32=check.in_float32)
     except Exception as error:  # the other rows are still worth having
         print(f"| {check.name} | | | | {check.limit} | FAILED: {error!r} |", flush=True)
         return False
@@ -280,7 +304,7 @@ def compare(check: Check, folder: Path) -> bool:
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", choices=SIZES, default="full")
-    parser.add_argument("--only", default="", help="run the rows whose names hold this text")
+    parser.add_argument("--only", default="", help="run the rows whose names match this regular expression")
     options = parser.parse_args(arguments)
     size = SIZES[options.size]
     print(f"Device: {device.describe()}. torch {torch.__version__}, {torch.get_num_threads()} CPU threads.")
@@ -288,7 +312,7 @@ def main(arguments: list[str] | None = None) -> int:
         print("No GPU is in use, so these rows say nothing about one.")
     print("| Path | CPU in float32, s | Device, s | Difference | Limit | Result |\n" + "| --- " * 6 + "|", flush=True)
     with tempfile.TemporaryDirectory() as name, offline(size, folder := Path(name)):
-        checks = [check for check in Bench(size, folder).checks() if options.only.lower() in check.name.lower()]
+        checks = [check for check in Bench(size, folder).checks() if re.search(options.only, check.name, re.I)]
         results = [compare(check, folder) for check in checks]
     print(f"{sum(results)} of {len(results)} paths agree with the CPU.")
     return 0 if results and all(results) else 1
