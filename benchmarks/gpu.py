@@ -29,6 +29,7 @@ from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.features import device, runtime, weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import Layer
+from sepl_core.finetune import loop
 from sepl_core.method.common.sample import Sample
 from sepl_core.method.model import Model, split
 from sepl_core.method.standard.steps import Standard
@@ -264,6 +265,8 @@ def offline(size: Size, folder: Path) -> Iterator[None]:
         mock.patch.object(weights, "hub_file", lambda name, _=silent: random_weights(name)),
         mock.patch.object(runtime, "cached_assets_path", lambda *_: folder),
         mock.patch.object(specialising, "SMALL_VIT", size.vit),
+        # A random network's best check is chance, and the two sides must keep the same one.
+        mock.patch.object(loop, "_best", lambda history: history[-1]),
     ):
         yield
 
