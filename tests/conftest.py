@@ -61,11 +61,18 @@ def worklist(run, study):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def launched_browser():
     if not shutil.which("chromium"):
         pytest.skip("chromium is not on PATH")
     with chromium() as launched:
         yield launched
+
+
+@pytest.fixture
+def browser(launched_browser):
+    yield launched_browser
+    for context in launched_browser.contexts:  # a page whose server has gone keeps trying to reach it
+        context.close()
 
 
 @pytest.fixture

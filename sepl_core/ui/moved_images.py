@@ -1,6 +1,5 @@
 """Images whose files have moved or changed, and finding them again."""
 
-
 import streamlit as st
 
 from sepl_core.ui import access
