@@ -8,7 +8,7 @@ from sepl_core import wording
 from sepl_core.data import ham10000
 from sepl_core.data.sources import check_inside
 from sepl_core.review import classes
-from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, STEPS, Settings
+from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, SEMI_SUPERVISED, STEPS, Settings
 from sepl_core.ui import access, job_cards, selection
 from sepl_core.ui.text import empty, guarded, heading, plain
 from sepl_core.workspace import files, runs
@@ -22,7 +22,7 @@ METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
     "tuned": f"Also tunes a network to your images. More accurate, far slower, and needs {FEWEST_TO_TUNE:,} images.",
     "best": "Two larger networks, and a tuned one. The most accurate, and the slowest.",
-    "paper": "The published method, for comparison.",
+    "paper": "Follows the research paper, with some changes. For comparison.",
 }
 AIMS = (0.9, 0.95, 0.98, 0.99)
 NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
@@ -127,6 +127,9 @@ with st.expander("Advanced"):
         chosen["gamma"] = st.slider("Share called ambiguous (γ)", 0.0, 0.9, Settings.gamma, 0.05)
         if chosen["preset"] == "paper":
             chosen["rounds"] = st.slider("Rounds", 0, 10, Settings.rounds)
+            chosen["semi_supervised"] = st.selectbox(
+                "Learning in the rounds", SEMI_SUPERVISED, format_func=SEMI_SUPERVISED.__getitem__
+            )
             chosen["voters"] = st.slider("Voters, deepest first", 1, 7, Settings.voters)
             for field, title in (
                 ("train_aggregator", "Merging votes in training"),

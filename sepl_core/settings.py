@@ -21,6 +21,7 @@ WORST_MISSES = 2
 """Even an unlucky study must not miss more than this many times the serious cases that its aim allows."""
 CONTEXT = ("age", "sex", "site")
 AGGREGATORS = {"soft": "Soft Dawid-Skene", "hard": "Hard Dawid-Skene", "average": "Average"}
+SEMI_SUPERVISED = {"mixmatch": "MixMatch", "softmatch": "SoftMatch"}
 LEARNERS = {
     "erm": "ERM",
     "mixup": "Mixup",
@@ -77,6 +78,9 @@ class Settings:
     learning_rate: float | None = None
     weight_decay: float = 0.0
 
+    # The paper preset again. Last, so that callers who give the fields by position keep working.
+    semi_supervised: str = "mixmatch"
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "context", tuple(self.context))  # JSON and the command line give a list
         if unknown := set(self.context) - set(CONTEXT):
@@ -85,6 +89,7 @@ class Settings:
             "preset": PRESETS,
             "aggregator": AGGREGATORS,
             "train_aggregator": AGGREGATORS,
+            "semi_supervised": SEMI_SUPERVISED,
             "depth": STEPS,
         }
         for name, allowed in (choices | ({"learner": LEARNERS} if self.learner else {})).items():

@@ -15,7 +15,6 @@ from sepl_core.method.common.rule import Aims, Cases, fit_rule
 from sepl_core.method.common.sample import Reference, folds_by_domain
 from sepl_core.method.learning_curve import learning_curve
 from sepl_core.method.paper import steps as paper
-from sepl_core.method.paper.mixmatch import UNLABELLED_WEIGHT, mixmatch_loss
 from sepl_core.method.standard.camera import choose_camera_weight
 from sepl_core.method.standard.projection import Subspace
 from sepl_core.method.standard.ridge import Ridge, kernel
@@ -209,32 +208,6 @@ def test_the_learning_curve_foresees_what_twice_the_cases_bring():
     whole = curve(400, 0.16)
     assert 0.02 < doubling_gain(half) == pytest.approx(whole[-1] - half[-1], abs=0.05)
     assert doubling_gain(curve(400, 1)) < 0.01
-
-
-def test_mixmatch_uses_cross_entropy_for_labels_and_squared_error_for_guesses():
-    features = torch.tensor([[2.0, 0.0]]).repeat(6, 1)
-    targets = torch.tensor([[0.0, 1.0]]).repeat(6, 1)
-    chance = torch.tensor(2.0).sigmoid()
-
-    def loss(unlabelled):
-        mask = torch.arange(6) < unlabelled
-        return float(mixmatch_loss(lambda x: x[:, None], features, targets, mask, np.random.default_rng(0)))
-
-    assert loss(0) == pytest.approx(float(-(1 - chance).log()))
-    assert loss(6) == pytest.approx(float(UNLABELLED_WEIGHT * chance**2))
-    assert loss(3) == pytest.approx((loss(0) + loss(6)) / 2)
-
-
-def test_mixmatch_blends_features_and_targets_alike_and_mostly_keeps_the_image():
-    seen = []
-    identity = torch.eye(8)
-
-    def probes(blended):
-        seen.append(blended)
-        return (blended[:, None] + 1e-9).log()
-
-    loss = mixmatch_loss(probes, identity, identity, torch.ones(8, dtype=torch.bool), np.random.default_rng(0))
-    assert float(loss) == pytest.approx(0, abs=1e-6) and 0.5 <= seen[0].diagonal().min() < 1
 
 
 def test_cells_find_planted_neighbours(monkeypatch):

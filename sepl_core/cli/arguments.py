@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import sepl_core
 from sepl_core.cli import import_options
-from sepl_core.settings import AGGREGATORS, CONTEXT, LEARNERS, PRESETS, STEPS
+from sepl_core.settings import AGGREGATORS, CONTEXT, LEARNERS, PRESETS, SEMI_SUPERVISED, STEPS
 
 PROTOCOLS = ("skin", "clinics", "organ", "pacs", "vlcs", "officehome", "human-noise", "small", "onboard")
 
@@ -126,9 +126,10 @@ def _method_options(command: Parser) -> None:
     command.add_argument("--backbone", metavar="NAME", help="a timm name")
     command.add_argument("--context", nargs="+", choices=CONTEXT, help="patient details to use, where they help")
     paper = command.add_argument_group("the paper preset")
-    paper.add_argument("--gamma", type=float, help="share of images treated as unlabelled")
+    paper.add_argument("--gamma", type=float, help="the largest share of a class that a round treats as unlabelled")
     paper.add_argument("--rounds", type=int)
-    paper.add_argument("--voters", type=int, help="use only the deepest so many")
+    paper.add_argument("--semi-supervised", choices=SEMI_SUPERVISED, help="how the rounds learn; mixmatch by default")
+    paper.add_argument("--voters", type=int, help="use at most the deepest so many")
     paper.add_argument("--learn-prior", action="store_true")
     paper.add_argument("--train-aggregator", choices=AGGREGATORS)
     paper.add_argument("--aggregator", choices=AGGREGATORS)

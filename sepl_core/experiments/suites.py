@@ -1,17 +1,19 @@
 """What a trial measures. Each suite returns figures by method name."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sepl_core.experiments.ablations import ABLATIONS
 from sepl_core.experiments.baseline import run_baseline
 from sepl_core.experiments.scoring import Figures, Scorer
-from sepl_core.method.common import dawid_skene, entropy
-from sepl_core.method.paper.probes import LinearProbes, LstmProbes
+from sepl_core.method.paper.linear_panel import LinearPanel, Merge
+from sepl_core.method.paper.probes import LinearProbes, LstmProbes, Probes
 from sepl_core.method.paper.probing import Probing
+from sepl_core.method.paper.splitting import Splitter, by_entropy, by_label
 from sepl_core.reporting.verdict import doubling_gain
 from sepl_core.scoring.suspicion import p_wrong
 from sepl_core.seeds import rng_for
@@ -22,6 +24,16 @@ from sepl_core.training.trainer import Prepared, Trained, Trainer
 Table = dict[str, Figures]
 REVIEWED = (0.1, 0.25)
 FOUND = 0.8
+
+
+class Variant(NamedTuple):
+    """Of the paper's probes."""
+
+    changes: dict[str, Any]
+    """To the settings."""
+    kind: type[Probes] = LinearProbes
+    split: Splitter = by_label
+    has_views: bool = True
 
 
 def main(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
@@ -58,14 +70,16 @@ def small(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
 
 
 def ablation(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
-    """For the paper preset, the paper's Table 4. For the others, the method without each of its parts."""
+    """For the paper preset, the paper's Table 4 and more. For the others, the method without each of its parts."""
     if settings.preset == "paper":
-        plain = {"rounds": 0}
         variants = {
-            "Linear": (plain, LinearProbes),
-            "LSTM": (plain, LstmProbes),
-            "AVG in training": ({"train_aggregator": "average"}, LinearProbes),
-            "DS in training": ({}, LinearProbes),
+            "Linear": Variant({"rounds": 0}),
+            "LSTM": Variant({"rounds": 0}, kind=LstmProbes),
+            "AVG in training": Variant({"train_aggregator": "average"}),
+            "DS in training": Variant({}),
+            "split by entropy": Variant({}, split=by_entropy),
+            "no views": Variant({}, has_views=False),
+            "SoftMatch": Variant({"semi_supervised": "softmatch"}),
         }
         return _probe_variants(trainer, prepared, settings, variants)
     scorer = Scorer(trainer.data, prepared)
@@ -82,9 +96,7 @@ def sensitivity(trainer: Trainer, prepared: Prepared, settings: Settings) -> Tab
         "rounds": (0, 1, 3, 6),
         "voters": (2, 3, 4, 7),
     }
-    variants = {
-        f"{name} {value}": ({name: value}, LinearProbes) for name, options in values.items() for value in options
-    }
+    variants = {f"{name} {value}": Variant({name: value}) for name, options in values.items() for value in options}
     return _probe_variants(trainer, prepared, settings, variants)
 
 
@@ -126,28 +138,42 @@ def _accuracy_as(title: str, figures: Figures) -> Figures:
 
 
 def _other_merges(scorer: Scorer, trained: Trained, settings: Settings) -> Table:
-    """The paper preset's votes on the held-out images, merged in other ways."""
-    name = settings.method_name
+    """The paper preset's votes on the held-out images, merged in other ways than its stored model does."""
+    panel = trained.model.panel
+    assert isinstance(panel, LinearPanel)
     votes = trained.model(trained.prepared.features.at(trained.prepared.split.test)).votes
-    merged = {"DS refitted on the held-out images": entropy.merged(votes, settings.aggregator, settings.learn_prior)}
-    if not settings.learner:
-        merged["average"] = dawid_skene.average(votes)
-        for kind, learn_prior in (("hard", False), ("soft", True), ("hard", True)):
-            stored = entropy.fit_matrices(trained.outcome.votes.numpy(), kind, learn_prior)
-            merged[f"{kind} DS{', learnt prior' * learn_prior}"] = entropy.aggregate(votes, kind, stored)
-    return {f"{name}, {way}": scorer.answers(chances.argmax(axis=1)) for way, chances in merged.items()}
+    own = panel.merge._replace(learn_prior=settings.learn_prior)
+    merged = {"DS refitted on the held-out images": own.chances(votes, own.fit(votes))}
+    others = {
+        "every voter counted": own._replace(skipped=0),
+        "average": own._replace(aggregator="average"),
+        "hard DS": own._replace(aggregator="hard", learn_prior=False),
+        "soft DS, learnt prior": own._replace(aggregator="soft", learn_prior=True),
+        "hard DS, learnt prior": own._replace(aggregator="hard", learn_prior=True),
+    }
+    for way, merge in () if settings.learner else others.items():
+        merged[way] = merge.chances(votes, merge.fit(trained.outcome.votes.numpy()))
+    return {f"{settings.method_name}, {way}": scorer.answers(chances.argmax(axis=1)) for way, chances in merged.items()}
 
 
-def _probe_variants(trainer: Trainer, prepared: Prepared, settings: Settings, variants: dict[str, Any]) -> Table:
-    """DS is fitted on the held-out images, as in the paper."""
+def _probe_variants(trainer: Trainer, prepared: Prepared, settings: Settings, variants: dict[str, Variant]) -> Table:
+    """As in the paper, every voter counts and DS is fitted on the held-out images."""
+    if not len(prepared.split.test):
+        return {}
     scorer = Scorer(trainer.data, prepared)
+    sample = trainer.with_views(prepared)
+    shared = Probing(sample, settings)
     table = {}
-    for name, (changes, kind) in variants.items() if len(prepared.split.test) else ():
-        probing = Probing(prepared.sample, replace(settings, **changes), kind)
-        probes = probing.train(np.arange(len(prepared.sample.rows)))[0]
-        votes = probing.votes(probes, probing.standardise(replace(prepared.sample, rows=prepared.split.test))).numpy()
+    for name, variant in variants.items():
+        changed = replace(settings, **variant.changes)
+        probing = copy(shared) if changed.voters == settings.voters else Probing(sample, changed)
+        probing.settings = changed
+        probing.views = probing.views if variant.has_views else probing.images
+        probes = probing.train(np.arange(len(sample.rows)), variant.kind, variant.split)
+        votes = probing.read(replace(sample, rows=prepared.split.test)).votes(probes).numpy(force=True)
         for title, aggregator in (("AVG", "average"), ("DS", "soft"), ("hard DS", "hard")):
-            named = entropy.merged(votes, aggregator, settings.learn_prior).argmax(axis=1)
+            merge = Merge(aggregator, settings.learn_prior)
+            named = merge.chances(votes, merge.fit(votes)).argmax(axis=1)
             table[f"{settings.method_name}: {name} + {title}"] = scorer.answers(named)
     return table
 

@@ -7,6 +7,7 @@ import torch
 
 from sepl_core.features import device
 from sepl_core.settings import BASE_VIT, CONVNEXT, FEWEST_TO_TUNE, RESNET, SMALL_VIT, STEPS, Settings, tuning_views
+from sepl_core.training.extraction import augmented_views
 from sepl_core.workspace import runs
 from sepl_core.workspace.studies import Study
 
@@ -43,6 +44,9 @@ def seconds(study: Study, settings: Settings) -> float:
         COSTS.get(name, UNKNOWN_COST)[0] for name in settings.backbones if name not in seen or settings.checkpoint
     ]
     work = 1.1 * count * sum(passes)
+    if settings.has_rounds and (settings.learner or not any(run.settings.has_rounds for run in runs.all_runs(study))):
+        view = sum(COSTS.get(name, UNKNOWN_COST)[0] for name in settings.backbones)
+        work += (fits if settings.learner else 1) * view * augmented_views(mirror=True).among(count)
     if settings.learner:
         whole, block = COSTS.get(settings.backbones[0], UNKNOWN_COST)
         part = whole if settings.depth == "whole" else block * settings.blocks

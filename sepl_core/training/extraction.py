@@ -25,9 +25,13 @@ class Copies(NamedTuple):
     make: Callable[[bytes, int, str], np.ndarray]
     recipe: str
     stage: str
-    one_in: int = 1
-    fewest: int = 1
-    most: int = sys.maxsize
+    one_in: int
+    fewest: int
+    most: int
+
+    def among(self, images: int) -> int:
+        """How many of so many images are copied."""
+        return min(max(images // self.one_in, self.fewest), self.most, images)
 
 
 RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 100, 640)
@@ -40,6 +44,12 @@ UPSIDE_DOWN = Copies(
     1,
     64,
 )
+
+
+def augmented_views(mirror: bool) -> Copies:
+    """Of every image in a small study. In a large one that would double the time, so of a third."""
+    recipe = f"{augmented.RECIPE}, {'mirrored' if mirror else 'not mirrored'}"
+    return Copies(partial(augmented.view, mirror=mirror), recipe, "Looking at changed copies", 3, 2000, sys.maxsize)
 
 
 class Features:
@@ -57,23 +67,28 @@ class Features:
 
     def moves(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
         """How the features of some of `rows` move in a copy. Needs no labels."""
-        count = min(max(len(rows) // copies.one_in, copies.fewest), copies.most)
-        rows = rows[np.argsort(self.shas[rows])[:count]]  # by content, so that other splits mostly pick the same ones
+        rows = rows[self._to_copy(rows, copies)]
         return self.of_copies(rows, copies).astype(np.float32) - self.array[rows]
 
     def of_views(self, rows: np.ndarray, classes: list[str]) -> np.ndarray:
-        """The features of one augmented view of each of `rows`."""
+        """The features of an augmented view of each of `rows`. An image that gets no view stands in for its own."""
         from sepl_core.finetune.augment import may_mirror  # loads torchvision
 
-        mirror = may_mirror(classes)
-        recipe = f"{augmented.RECIPE}, {'mirrored' if mirror else 'not mirrored'}"
-        return self.of_copies(rows, Copies(partial(augmented.view, mirror=mirror), recipe, "Looking at changed copies"))
+        copies = augmented_views(may_mirror(classes))
+        viewed = self._to_copy(rows, copies)
+        views = self.array[rows]
+        views[viewed] = self.of_copies(rows[viewed], copies)
+        return views
 
     def of_copies(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
         def load(position: int) -> np.ndarray:
             return copies.make(self.study.read(rows[position]), SIDE, self.shas[rows[position]])
 
         return self._extract([f"{sha} {copies.recipe}" for sha in self.shas[rows]], load, copies.stage)
+
+    def _to_copy(self, rows: np.ndarray, copies: Copies) -> np.ndarray:
+        """Positions in `rows`. Chosen by content, so that other splits mostly pick the same images."""
+        return np.argsort(self.shas[rows])[: copies.among(len(rows))]
 
     def _extract(self, keys: list[str], load: Callable[[int], np.ndarray], stage: str) -> np.ndarray:
         parts = []

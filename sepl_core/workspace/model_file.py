@@ -51,7 +51,7 @@ PARTS: dict[str, tuple[Any, str]] = {
     "landmarks": (Landmarks, "codes steps"),
     "projection": (Projection, "mean scale basis step equal_lengths"),
     "stack": (Stack, "weights mixing bias"),
-    "linear panel": (LinearPanel, "names layers weights biases aggregator matrices temperature"),
+    "linear panel": (LinearPanel, "names layers weights biases aggregator matrices temperature skipped sharpness"),
     "matrices": (DawidSkene, "matrices prior"),
     "rule": (Rule, "boost floors serious alert"),
     "familiarity": (Familiarity, "gaussians centre spread limit deep reach gate"),

@@ -20,20 +20,20 @@ def sharpen(probabilities: np.ndarray, power: float) -> np.ndarray:
     return powered / powered.sum(axis=-1, keepdims=True)
 
 
-def ballots(votes: np.ndarray, aggregator: str) -> np.ndarray:
+def ballots(votes: np.ndarray, aggregator: str, sharpness: float = SHARPNESS) -> np.ndarray:
     """Noisy labels make votes flat, and on flat votes the rows of a soft DS matrix converge. So sharpen them."""
-    return dawid_skene.harden(votes) if aggregator == "hard" else sharpen(votes.astype(np.float64), SHARPNESS)
+    return dawid_skene.harden(votes) if aggregator == "hard" else sharpen(votes.astype(np.float64), sharpness)
 
 
-def fit_matrices(votes: np.ndarray, aggregator: str, learn_prior: bool) -> DawidSkene:
+def fit_matrices(votes: np.ndarray, aggregator: str, learn_prior: bool, sharpness: float = SHARPNESS) -> DawidSkene:
     """Layers of one network err together, and EM run to the end mistakes that for skill. So stop it early."""
-    return dawid_skene.fit(ballots(votes, aggregator), learn_prior, ITERATIONS, SMOOTHING)
+    return dawid_skene.fit(ballots(votes, aggregator, sharpness), learn_prior, ITERATIONS, SMOOTHING)
 
 
-def aggregate(votes: np.ndarray, aggregator: str, matrices: DawidSkene) -> np.ndarray:
+def aggregate(votes: np.ndarray, aggregator: str, matrices: DawidSkene, sharpness: float = SHARPNESS) -> np.ndarray:
     if aggregator == "average":
         return dawid_skene.average(votes)
-    return dawid_skene.e_step(ballots(votes, aggregator), matrices)
+    return dawid_skene.e_step(ballots(votes, aggregator, sharpness), matrices)
 
 
 def merged(votes: np.ndarray, aggregator: str, learn_prior: bool) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The paper's method: linear probes, Dawid-Skene and MixMatch."""
+"""The paper's method: linear probes, Dawid-Skene, and MixMatch or SoftMatch."""

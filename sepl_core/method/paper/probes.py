@@ -1,41 +1,48 @@
-"""The paper's probes. Each takes one tensor a layer and returns logits (images, layers, classes)."""
+"""The paper's probes. Each takes (images, layers, components) and returns logits (images, layers, classes)."""
 
 import torch
 from torch import Tensor, nn
 
+HIDDEN = 64
+LSTM_DECAY = 0.01
+
 
 class LinearProbes(nn.Module):
-    def __init__(self, widths: list[int], classes: int) -> None:
+    learning_rate = 0.05
+
+    def __init__(self, centre: Tensor, decay: Tensor, classes: int) -> None:
         super().__init__()
-        self.weights = nn.ParameterList(torch.zeros(width, classes) for width in widths)
-        self.bias = nn.Parameter(torch.zeros(len(widths), classes))
+        self.centre = centre
+        self.decay = decay
+        self.weights = nn.Parameter(torch.zeros(*centre.shape, classes))
+        self.bias = nn.Parameter(torch.zeros(len(centre), classes))
 
-    def forward(self, layers: list[Tensor]) -> Tensor:
-        logits = [features @ weights for features, weights in zip(layers, self.weights, strict=True)]
-        return torch.stack(logits, 1) + self.bias
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.einsum("nlk,lkc->nlc", inputs - self.centre, self.weights) + self.bias
 
-    @torch.no_grad()
-    def absorb(self, centres: list[Tensor]) -> None:
-        """From now on, take inputs from which these have not been subtracted."""
-        for bias, centre, weights in zip(self.bias, centres, self.weights, strict=True):
-            bias -= centre @ weights
+    def penalty(self) -> Tensor:
+        return (self.decay[..., None] * self.weights.square()).sum() / 2
 
 
 class LstmProbes(nn.Module):
     """For the paper's ablation: an LSTM reads the layers from shallow to deep, and votes after each."""
 
-    def __init__(self, widths: list[int], classes: int, hidden: int = 64) -> None:
-        super().__init__()
-        self.inputs = nn.ModuleList(nn.Linear(width, hidden) for width in widths)
-        self.lstm = nn.LSTM(hidden, hidden, batch_first=True)
-        self.output = nn.Linear(hidden, classes)
+    learning_rate = 0.01
 
-    def forward(self, layers: list[Tensor]) -> Tensor:
-        steps = torch.stack([read(features) for read, features in zip(self.inputs, layers, strict=True)], 1)
+    def __init__(self, centre: Tensor, _decay: Tensor, classes: int) -> None:
+        super().__init__()
+        self.centre = centre
+        self.inputs = nn.ModuleList(nn.Linear(len(layer), HIDDEN) for layer in centre)
+        self.lstm = nn.LSTM(HIDDEN, HIDDEN, batch_first=True)
+        self.output = nn.Linear(HIDDEN, classes)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        layers = (inputs - self.centre).unbind(1)
+        steps = torch.stack([read(layer) for read, layer in zip(self.inputs, layers, strict=True)], 1)
         return self.output(self.lstm(steps)[0])
 
-    @torch.no_grad()
-    def absorb(self, centres: list[Tensor]) -> None:
-        for read, centre in zip(self.inputs, centres, strict=True):
-            assert isinstance(read, nn.Linear)
-            read.bias.sub_(read.weight @ centre)
+    def penalty(self) -> Tensor:
+        return LSTM_DECAY * nn.utils.parameters_to_vector(self.parameters()).square().sum() / 2
+
+
+Probes = LinearProbes | LstmProbes

@@ -1,141 +1,150 @@
-"""One fit of the paper's probes: warm up, then repeat Dawid-Skene, the entropy split and MixMatch."""
+"""One fit of the paper's probes: warm up, then repeat Dawid-Skene, the split and semi-supervised learning."""
 
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sepl_core.method.common import entropy
-from sepl_core.method.common.arrays import standardiser
 from sepl_core.method.common.sample import Sample, chunks
-from sepl_core.method.paper.mixmatch import GUESS_SHARPNESS, mixmatch_loss
-from sepl_core.method.paper.probes import LinearProbes, LstmProbes
+from sepl_core.method.paper.components import leading_components
+from sepl_core.method.paper.probes import LinearProbes, Probes
+from sepl_core.method.paper.semi_supervised import ALGORITHMS, Lesson, cross_entropy
+from sepl_core.method.paper.splitting import Splitter, by_label
 from sepl_core.seeds import rng_for, seed_for
 from sepl_core.settings import Settings
 
-SCALE_ROWS = 4096
-SCALE_FLOOR = 0.05
-BATCH = 256
-WARM_UP_STEPS = 150
-ROUND_STEPS = 60
+COMPONENTS = 256
+COMPONENT_ROWS = 3000
+"""Images that a layer's leading directions are found from."""
+PRIOR_PRECISION = 0.15
+"""The L2 penalty, against the loss added up over the images: a logit is expected to be within about 2.6 of zero."""
+BATCH = 768
+"""Large, and drawn without replacement: the noise of small batches costs points in a new domain."""
+WARM_UP_STEPS = 40
+ROUND_STEPS = 30
 USUAL_STUDY = 8000
 """Larger studies get more steps in proportion."""
-WEIGHT_DECAY = 0.003
-LEARNING_RATE = 1.2
-"""Divided by the layer's width, so that wide and narrow layers move their logits equally fast."""
-BIAS_RATE = 0.03
-LSTM_RATE = 0.002
-LSTM_DECAY = 0.01
+
+
+class Inputs(NamedTuple):
+    """What the voters read."""
+
+    components: Tensor
+    """(images, probes, components)"""
+    heads: Tensor
+    """(images, 0 or 1, classes): the logits of the network's own head."""
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        return Inputs(self.components[rows], self.heads[rows])
+
+    @torch.no_grad()
+    def votes(self, probes: Probes) -> Tensor:
+        probed = torch.cat([probes(self.components[some]) for some in chunks(len(self.heads))])
+        return torch.cat([probed, self.heads], 1).softmax(2)
 
 
 class Probing:
-    """The voters: probes on the deepest layers, and the network's own head if it has one."""
+    """The voters: probes on the deepest layers, and the network's own head if it has one.
 
-    def __init__(
-        self, sample: Sample, settings: Settings, kind: type[LinearProbes | LstmProbes] = LinearProbes
-    ) -> None:
+    A probe reads all that is pooled from its layer. ResNet's last map and its pooled vector have the same mean,
+    and would otherwise be one voter that counts twice.
+    """
+
+    def __init__(self, sample: Sample, settings: Settings) -> None:
         self.sample = sample
         self.settings = settings
-        self.kind = kind
         self.layers = list(range(len(sample.layers)))[-settings.voters :]
-        self.widths = [sample.layers[i].plain for i in self.layers]
-        self.probed = len(self.layers) - sample.layers[-1].is_head
-        some = self._raw(rng_for(settings.seed, "scale").permutation(len(sample.rows))[:SCALE_ROWS], sample)
-        means, scales = zip(*(standardiser(part, SCALE_FLOOR) for part in some.split(self.widths, 1)), strict=True)
-        self.mean = torch.cat(means)
-        self.scale = torch.cat(scales)
-        if self.probed < len(self.layers):  # the head's logits are its vote, as they are
-            self.mean[-sample.classes :] = 0
-            self.scale[-sample.classes :] = 1
-        self.inputs = self.standardise(sample)
+        self.probed = [index for index in self.layers if not sample.layers[index].is_head]
+        self.heads = self.layers[len(self.probed) :]
+        self.count = min(COMPONENTS, max(sample.layers[index].width for index in self.layers))
+        rng = rng_for(settings.seed, "components")
+        some = rng.permutation(len(sample.rows))[:COMPONENT_ROWS]
+        decay = PRIOR_PRECISION / len(sample.rows)
+        self.components = [leading_components(sample.layer(i, some), self.count, decay, rng) for i in self.probed]
+        self.images = self.read(sample)
+        self.views = self.images
+        if sample.views is not None:
+            self.views = self.read(replace(sample, features=sample.views, rows=np.arange(len(sample.rows))))
 
-    def standardise(self, sample: Sample) -> Tensor:
-        parts = (self._raw(some, sample) for some in chunks(len(sample.rows)))
-        return torch.cat([((part - self.mean) / self.scale).half() for part in parts])
+    def read(self, sample: Sample) -> Inputs:
+        count = len(sample.rows)
+        inputs = Inputs(
+            torch.empty(count, len(self.probed), self.count), torch.empty(count, len(self.heads), sample.classes)
+        )
+        for some in chunks(count):
+            for place, (index, project) in enumerate(zip(self.probed, self.components, strict=True)):
+                inputs.components[some, place] = project(sample.layer(index, some))
+            for place, index in enumerate(self.heads):
+                inputs.heads[some, place] = sample.layer(index, some)
+        return inputs
 
-    def train(self, rows: np.ndarray) -> tuple[nn.Module, np.ndarray]:
-        """Algorithm 1 on these rows: the probes, and the entropy of the merged vote on each row."""
+    def train(self, rows: np.ndarray, kind: type[Probes] = LinearProbes, split: Splitter = by_label) -> Probes:
+        """The paper's steps 1 to 5, on these rows."""
         rng = rng_for(self.settings.seed, "paper")
         torch.manual_seed(seed_for(self.settings.seed, "probes"))
-        probes = self.kind(self.widths[: self.probed], self.sample.classes)
-        # About these rows' own mean. Were it the whole study's, it would point away from the rows that are left out.
-        centre = self._mean_of(rows)
-        inputs = self.inputs[rows].sub_(centre)
+        images, views = self.images.take(rows), self.views.take(rows)
         labels = torch.eye(self.sample.classes)[self.sample.best_labels[rows]]
-        reviewed = self.sample.reviewed[rows] >= 0
-
-        def merged() -> np.ndarray:
-            votes = self.votes(probes, inputs).numpy()
-            return entropy.merged(votes, self.settings.train_aggregator, self.settings.learn_prior)
-
-        def logits(features: Tensor) -> Tensor:
-            return probes(list(features.split(self.widths, 1))[: self.probed])
+        algorithm = ALGORITHMS[self.settings.semi_supervised]
+        # About these rows' own mean. Were it the whole study's, it would point away from the rows that are left out.
+        centre = images.components.mean(0)
+        if not self.probed:
+            return LinearProbes(centre, centre, self.sample.classes)
+        probes = kind(centre, torch.stack([one.decay for one in self.components]), self.sample.classes)
 
         def warm_up(batch: Tensor) -> Tensor:
-            return -(labels[batch, None] * logits(inputs[batch].float()).log_softmax(2)).sum((1, 2)).mean()
+            return cross_entropy(probes(images.components[batch]), labels[batch]).mean(0).sum()
+
+        def next_lesson() -> Lesson:
+            votes = (images.votes(probes) + views.votes(probes)) / 2
+            posterior = self.merged(votes)
+            doubted = split(votes.numpy(force=True), posterior, self.sample.best_labels[rows], self.settings.gamma)
+            unlabelled = doubted & (self.sample.reviewed[rows] < 0)
+            return algorithm.lesson(labels, torch.as_tensor(unlabelled), torch.as_tensor(posterior).float())
 
         def semi_supervised(batch: Tensor) -> Tensor:
-            return mixmatch_loss(logits, inputs[batch].float(), targets[batch], unlabelled[batch], rng)
+            return algorithm.loss(probes, images.components[batch], views.components[batch], lesson.take(batch), rng)
 
-        if self.probed:
-            _descend(probes, warm_up, len(rows), WARM_UP_STEPS, rng)
-        for _ in range(self.settings.rounds if self.probed else 0):
-            posterior = merged()
-            ambiguous = entropy.highest(entropy.entropy(posterior), self.settings.gamma)
-            unlabelled = torch.from_numpy(ambiguous & ~reviewed)
-            guesses = torch.from_numpy(entropy.sharpen(posterior, GUESS_SHARPNESS)).float()
-            targets = guesses.where(unlabelled[:, None], labels)
+        _descend(probes, warm_up, len(rows), WARM_UP_STEPS, rng)
+        for _ in range(self.settings.rounds):
+            lesson = next_lesson()
             _descend(probes, semi_supervised, len(rows), ROUND_STEPS, rng)
-        entropies = entropy.entropy(merged())
-        probes.absorb(list(centre.split(self.widths))[: self.probed])
-        return probes, entropies
+        return probes
+
+    def merged(self, votes: Tensor) -> np.ndarray:
+        return entropy.merged(votes.numpy(force=True), self.settings.train_aggregator, self.settings.learn_prior)
 
     @torch.no_grad()
-    def votes(self, probes: nn.Module, inputs: Tensor) -> Tensor:
-        def vote(features: Tensor) -> Tensor:
-            layers = list(features.float().split(self.widths, 1))
-            own = [probes(layers[: self.probed])] if self.probed else []
-            return torch.cat([*own, *(head[:, None] for head in layers[self.probed :])], 1).softmax(2)
-
-        return torch.cat([vote(inputs[some]) for some in chunks(len(inputs))])
-
     def on_raw_features(self, probes: LinearProbes) -> tuple[list[Tensor], list[Tensor]]:
-        """Each voter's weights and bias: ((x - mean) / scale) W + b = x (W / scale) + b - mean (W / scale)."""
-        heads = len(self.layers) - self.probed
-        fitted = [*(weights.detach() for weights in probes.weights), *[torch.eye(self.sample.classes)] * heads]
-        offsets = [*probes.bias.detach(), *[torch.zeros(self.sample.classes)] * heads]
-        weights = [w / scale[:, None] for w, scale in zip(fitted, self.scale.split(self.widths), strict=True)]
-        biases = [b - mean @ w for b, mean, w in zip(offsets, self.mean.split(self.widths), weights, strict=True)]
-        return weights, biases
-
-    def _mean_of(self, rows: np.ndarray) -> Tensor:
-        """Of the standardised inputs. A head's logits stay as they are."""
-        mean = torch.stack([self.inputs[rows[some]].float().sum(0) for some in chunks(len(rows))]).sum(0) / len(rows)
-        mean[sum(self.widths[: self.probed]) :] = 0
-        return mean
-
-    def _raw(self, among: np.ndarray | slice, sample: Sample) -> Tensor:
-        return torch.cat([sample.layer(i, among, width) for i, width in zip(self.layers, self.widths, strict=True)], 1)
+        """Each voter's weights and bias: ((x - mean) B - centre) W + b = x BW + b - centre W - mean BW."""
+        weights, biases = [], []
+        for one, centre, fitted, bias in zip(self.components, probes.centre, probes.weights, probes.bias, strict=True):
+            weights.append(one.basis @ fitted)
+            biases.append(bias - centre @ fitted - one.mean @ weights[-1])
+        for _ in self.heads:  # its logits are its vote, as they are
+            weights.append(torch.eye(self.sample.classes))
+            biases.append(torch.zeros(self.sample.classes))
+        return [one.cpu() for one in weights], [one.cpu() for one in biases]
 
 
 def _descend(
-    probes: nn.Module, loss: Callable[[Tensor], Tensor], count: int, steps: int, rng: np.random.Generator
+    probes: Probes, loss: Callable[[Tensor], Tensor], count: int, steps: int, rng: np.random.Generator
 ) -> None:
     steps = max(steps, steps * count // USUAL_STUDY)
-    optimiser = _optimiser(probes)
+    optimiser = torch.optim.Adam(probes.parameters(), probes.learning_rate, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     with torch.enable_grad():
-        for _ in range(steps):
+        for batch in itertools.islice(_batches(count, rng), steps):
             optimiser.zero_grad()
-            loss(torch.from_numpy(rng.integers(count, size=BATCH))).backward()
+            (loss(batch) + probes.penalty()).backward()
             optimiser.step()
             schedule.step()
 
 
-def _optimiser(probes: nn.Module) -> torch.optim.Adam:
-    if not isinstance(probes, LinearProbes):
-        return torch.optim.Adam(probes.parameters(), LSTM_RATE, weight_decay=LSTM_DECAY)
-    groups: list[dict[str, Any]] = [{"params": [w], "lr": LEARNING_RATE / len(w)} for w in probes.weights]
-    return torch.optim.Adam([*groups, {"params": [probes.bias]}], BIAS_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+def _batches(count: int, rng: np.random.Generator) -> Iterator[Tensor]:
+    while True:
+        yield from torch.as_tensor(rng.permutation(count)).tensor_split(max(1, round(count / BATCH)))

@@ -1,6 +1,8 @@
 """Train the paper's method, and add what a single new image needs: stored matrices and calibrated chances."""
 
+import itertools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,8 +15,8 @@ from sepl_core.method.common.outcome import Outcome, OutOfFold
 from sepl_core.method.common.sample import LabelCheck, Sample, folds_by_group
 from sepl_core.method.common.siblings import Groups
 from sepl_core.method.common.temperature import fit_temperature
-from sepl_core.method.paper.linear_panel import LinearPanel, merged_logits
-from sepl_core.method.paper.probes import LinearProbes
+from sepl_core.method.paper.linear_panel import LinearPanel, Merge
+from sepl_core.method.paper.probes import LinearProbes, Probes
 from sepl_core.method.paper.probing import Probing
 from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
@@ -22,48 +24,104 @@ from sepl_core.settings import Settings
 FOLDS = 3
 VOTE_FLOOR = 0.01
 """Keeps one voter's certainty from outweighing all the others in the label check."""
+FEWEST_COUNTED = 2
+"""Voters. One alone has nothing to be merged with."""
+
+
+class Fitted(NamedTuple):
+    """All that is fitted on the device, back on the CPU."""
+
+    layers: list[int]
+    weights: list[Tensor]
+    biases: list[Tensor]
+    entropy: np.ndarray
+    by_group: Tensor
+    """Votes from probes that never saw the image's group."""
+    by_domain: Tensor | None
+    """The same for its domain, where that can choose the voters."""
 
 
 def train(sample: Sample, settings: Settings, tick: Callable[[int, int], None]) -> Outcome:
-    probing = Probing(sample, settings)
-    votes = _out_of_fold_votes(probing, tick)
-    tick(FOLDS, FOLDS + 1)
-    probes, entropies = probing.train(np.arange(len(sample.rows)))
-    assert isinstance(probes, LinearProbes)
+    with sample.fitting():
+        fitted = _fit(sample, settings, tick)
+    votes = fitted.by_group
+    merge = _choose_voters(sample, fitted, Merge(settings.aggregator, settings.learn_prior))
     check = sample.reference.check if sample.reference else _check_labels(sample, votes)
     targets = sample.calibration_targets(check.flips)
 
     def calibrate(rows: np.ndarray) -> tuple[DawidSkene, float, OutOfFold]:
         """DS multiplies votes that are far from independent. A temperature tames it, and keeps its answers."""
-        matrices = entropy.fit_matrices(votes[rows].numpy(), settings.aggregator, settings.learn_prior)
-        logits = merged_logits(votes, settings.aggregator, matrices)
-        temperature = fit_temperature([logits[rows]], targets.take(torch.from_numpy(rows)))
+        matrices = merge.fit(votes[rows].numpy())
+        logits = merge.logits(votes, matrices)
+        temperature = fit_temperature([logits[rows]], targets.take(torch.as_tensor(rows)))
         return matrices, temperature, OutOfFold((logits / temperature).softmax(1).numpy(), None)
 
     matrices, temperature, out_of_fold = calibrate(sample.calibration_rows)
-    names = [sample.layers[index].name for index in probing.layers]
-    weights, biases = probing.on_raw_features(probes)
+    panel = LinearPanel(
+        names=[sample.layers[index].name for index in fitted.layers],
+        layers=fitted.layers,
+        weights=fitted.weights,
+        biases=fitted.biases,
+        aggregator=merge.aggregator,
+        matrices=matrices,
+        temperature=temperature,
+        skipped=merge.skipped,
+        sharpness=merge.sharpness,
+    )
+    of_every_voter = entropy.fit_matrices(votes[sample.calibration_rows].numpy(), merge.aggregator, merge.learn_prior)
     return Outcome(
-        panel=LinearPanel(names, probing.layers, weights, biases, settings.aggregator, matrices, temperature),
+        panel=panel,
         out_of_fold=out_of_fold,
         recalibrated=lambda rows: calibrate(rows)[2],
         votes=votes,
-        entropy=entropies,
+        entropy=fitted.entropy,
         check=check,
-        matrices=matrices.matrices,
-        influence=_influence(matrices, settings.aggregator),
+        matrices=of_every_voter.matrices,
+        influence=np.r_[np.zeros(merge.skipped), _influence(matrices, merge.aggregator)],
     )
 
 
-def _out_of_fold_votes(probing: Probing, tick: Callable[[int, int], None]) -> Tensor:
-    sample = probing.sample
-    folds = folds_by_group(sample.groups, FOLDS, rng_for(probing.settings.seed, "folds"))
-    votes = torch.empty(len(folds), len(probing.layers), sample.classes)
-    for fold in np.unique(folds).tolist():
-        tick(fold, FOLDS + 1)
-        probes = probing.train(np.flatnonzero(folds != fold))[0]
-        votes[folds == fold] = probing.votes(probes, probing.inputs[folds == fold])
-    return votes
+def _fit(sample: Sample, settings: Settings, tick: Callable[[int, int], None]) -> Fitted:
+    groups = folds_by_group(sample.groups, FOLDS, rng_for(settings.seed, "folds"))
+    # A network that trained on the labels has seen every domain, so none can be held out from it.
+    domains = None if sample.reference else sample.domain_folds
+    fits = 1 + FOLDS + (0 if domains is None else int(domains.max()) + 1)
+    done = itertools.count()
+    probing = Probing(sample, settings)
+
+    def trained_on(chosen: np.ndarray) -> Probes:
+        tick(next(done), fits)
+        return probing.train(np.flatnonzero(chosen))
+
+    def out_of_fold(folds: np.ndarray) -> Tensor:
+        votes = torch.zeros(len(folds), len(probing.layers), sample.classes)
+        for fold in np.unique(folds[folds >= 0]).tolist():
+            left_out = np.flatnonzero(folds == fold)
+            votes[left_out] = probing.images.take(left_out).votes(trained_on(folds != fold))
+        return votes.cpu()
+
+    by_group = out_of_fold(groups)
+    by_domain = None if domains is None else out_of_fold(domains)
+    probes = trained_on(np.ones(len(groups), bool))
+    assert isinstance(probes, LinearProbes)
+    weights, biases = probing.on_raw_features(probes)
+    entropies = entropy.entropy(probing.merged(probing.images.votes(probes)))
+    return Fitted(probing.layers, weights, biases, entropies, by_group, by_domain)
+
+
+def _choose_voters(sample: Sample, fitted: Fitted, merge: Merge) -> Merge:
+    """Shallow layers read style, and mislead where it changes. Skip as many as serves the held-out domains best."""
+    if fitted.by_domain is None or sample.domain_folds is None:
+        return merge
+    in_a_domain = sample.domain_folds >= 0
+    votes = fitted.by_domain.numpy()[in_a_domain]
+
+    def agreement(option: Merge) -> float:
+        named = option.chances(votes, option.fit(fitted.by_group.numpy())).argmax(axis=1)
+        return float((named == sample.best_labels[in_a_domain]).mean())
+
+    most_skipped = max(0, len(fitted.layers) - FEWEST_COUNTED)
+    return max((merge._replace(skipped=count) for count in range(most_skipped + 1)), key=agreement)
 
 
 def _check_labels(sample: Sample, votes: Tensor) -> LabelCheck:

@@ -4,7 +4,7 @@ from sepl_core.reporting.report.document import Paragraph
 from sepl_core.reporting.report.subject import Subject
 from sepl_core.scoring.excess import FALSE_ALARMS
 from sepl_core.scoring.results import FOLDS, POOLED
-from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SMALL_VIT
+from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SEMI_SUPERVISED, SMALL_VIT
 from sepl_core.wording import aim, counted, listed
 from sepl_core.workspace.records import ADAPTED, EVALUATION, TRAINED, Record
 
@@ -52,11 +52,13 @@ def _network(record: Record) -> str:
 def _probes(record: Record) -> str:
     settings = record.settings
     if settings.preset == "paper":
+        voters = [member.name for member in record.members if member.influence]
         text = (
-            f"Linear probes on its layers were trained with {counted(settings.rounds, 'round')} of MixMatch, in which "
-            f"the {settings.gamma:.0%} most ambiguous images lost their labels. Their votes were merged by "
-            f"{AGGREGATORS[settings.aggregator].lower().replace('dawid-skene', 'Dawid-Skene')} (Lu and Wang, "
-            "arXiv 2512.10818)."
+            f"Linear probes on its layers were trained with {counted(settings.rounds, 'round')} of "
+            f"{SEMI_SUPERVISED[settings.semi_supervised]}, in which up to {settings.gamma:.0%} of the images, those "
+            f"most in doubt, lost their labels. The votes of {listed(voters, 'and')} were merged by "
+            f"{AGGREGATORS[settings.aggregator].lower().replace('dawid-skene', 'Dawid-Skene')}. This follows Lu and "
+            "Wang (arXiv 2512.10818), with the departures that SEPL's manual lists."
         )
     else:
         text = (
