@@ -9,7 +9,7 @@ import pandas as pd
 from playwright.sync_api import expect
 
 from benchmarks.faults import finished
-from benchmarks.harness import HANG_MS, new_page, server, settle
+from benchmarks.harness import HANG_MS, ROOT, new_page, server, settle
 from sepl_core import Settings, train
 from sepl_core.diagnose import models
 from sepl_core.reporting import decision
@@ -136,9 +136,12 @@ def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, h
         choose(page, "Model", "Starter model")
         sees(page, "Dermoscopy only")
         stored = set(home.rglob("*"))
-        upload(page, demo_table.parent / "synthetic_0000.jpg")
+        upload(page, ROOT / "docs" / "results.png")
         sees(page, "this image is unfamiliar")
         choose(page, "Model", "Demo run")
+        page.reload()
+        sees(page, "Trained on synthetic drawings")
+        upload(page, demo_table.parent / "synthetic_0000.jpg")
         sees(page, "The most similar labelled cases")
         with page.expect_download() as download:
             page.get_by_role("button", name="Printable report").click()
