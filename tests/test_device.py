@@ -125,7 +125,7 @@ def assert_alike(found, expected):
     assert np.allclose(found.outcome.recalibrated(some)[0], expected.outcome.recalibrated(some)[0], atol=0.01)
 
 
-@pytest.mark.parametrize(("preset", "heavy_step"), [("standard", "linalg_cholesky")])
+@pytest.mark.parametrize(("preset", "heavy_step"), [("standard", "linalg_cholesky"), ("paper", "backward")])
 def test_probes_are_fitted_on_the_gpu_and_come_back_as_the_cpus(study, undecided, preset, heavy_step):
     trainer, prepared = prepared_with_everything(study, preset)
     expected = trainer.fit(prepared)

@@ -15,7 +15,7 @@ class Layer(NamedTuple):
     name: str
     width: int
     plain: int
-    """How many leading values are the class token and the mean: all that the paper's probes read."""
+    """How many leading values are the class token and the mean."""
     depth: float
     """From near 0 for the first tap to 1 for the last."""
     is_head: bool = False
