@@ -239,8 +239,8 @@ def test_a_batch_never_shows_one_files_verdict_for_another(browser, run, study, 
         page.reload()
         sees(page, "has been deleted")
         click(page, "Use the starter model", "Dermoscopy only")
-        upload(page, files(flagged))
-        sees(page, "No answer for photo.jpg")
+        upload(page, ROOT / "docs" / "results.png")
+        sees(page, "No answer for results.png")
         sees(page, "Dermoscopy only")
 
 
@@ -281,7 +281,7 @@ def test_uploading_a_study_and_names_that_look_like_markup(browser, study, demo_
 def test_a_new_clinic_in_four_steps(browser, run, clinic_table, tmp_path):
     truth = {Path(path).stem: label for path, label in zip(clinic_table["image"], clinic_table["label"], strict=True)}
     with server() as (url, _):
-        page = new_page(browser, f"{url}/new_clinic?model={run.id}&reviewer=A")
+        page = new_page(browser, f"{url}/new_clinic?model={run.id}")
         sees(page, "in four steps")
         click(page, "Look at the images", "Give the clinic a name")
         page.get_by_role("textbox", name="Name of the clinic").fill("Harbour clinic")

@@ -220,7 +220,7 @@ def test_too_few_labels_are_refused_by_number(run, clinic_table, tmp_path):
     with pytest.raises(SeplError, match="There are 6"):
         adapt(clinic_from(few, tmp_path), run, "x")
     with pytest.raises(SeplError, match="no labels to score"):
-        evaluate(clinic_from(few.assign(label=""), tmp_path), run, "x")
+        evaluate(clinic_from(few.assign(label=""), tmp_path, "unlabelled"), run, "x")
 
 
 @pytest.mark.parametrize(
