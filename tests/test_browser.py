@@ -67,7 +67,7 @@ def wait_for_jobs():
 
 
 def shown_image(page):
-    return re.search(r"(synthetic_\d+) · ", page.get_by_test_id("stMain").inner_text() + " · ")[1]
+    return re.search(r"(synthetic_\d+)( · |$)", page.get_by_test_id("stMain").inner_text(), re.MULTILINE)[1]
 
 
 def test_the_whole_path_with_no_outside_request(browser, tmp_path, demo_table, home):
