@@ -26,7 +26,7 @@ def to_label(visit: Visit, count: int) -> pd.DataFrame:
     data = visit.data
     plan = visit.plan
     keys = visit.study.images["key"].to_numpy(object)
-    waits = (data.original < 0) & ~np.isin(keys, list(sheet.passed_over(visit.study)))
+    waits = (data.original < 0) & ~visit.study.images["key"].isin(sheet.passed_over(visit.study)).to_numpy()
     if (data.original >= 0).all():  # the choice still sets a test sample aside
         waits[:] = True
     queue = one_of_each_group(visit)

@@ -8,7 +8,7 @@ from sepl_core.method.model import Model
 from sepl_core.workspace import model_file, runs
 from sepl_core.workspace.records import TRAINED
 from sepl_core.workspace.runs import Run
-from sepl_core.workspace.studies import Study
+from sepl_core.workspace.studies import SHA_LENGTH, Study
 
 PUBLIC_LESION = r"(HAM|IL|BCN)_\d+"
 """Only these ids mean one lesion everywhere. Two clinics may each have a "patient 12"."""
@@ -17,7 +17,6 @@ PERHAPS_SAME = 0.6
 """Likenesses to a training image. A few in a hundred unrelated images reach the second."""
 MANY_REPEATS = 0.02
 """So it counts only where this share of the images reaches the first, and the two sets plainly overlap."""
-SHA_LENGTH = 32
 
 
 def isic_numbers(study: Study) -> np.ndarray:
@@ -32,7 +31,8 @@ def learnt_from(model: Model, source: Run | None, study: Study, features: np.nda
     for run in lineage(source):
         trained = run.scores.trained
         names = pd.Series(run.scores.group_names[trained], dtype=str)
-        found |= np.isin(study.images["sha"], [key[:SHA_LENGTH] for key in run.scores.keys[trained]])
+        shas = {key[:SHA_LENGTH] for key in run.scores.keys[trained]}
+        found |= study.images["sha"].isin(shas).to_numpy()  # np.isin would compare every pair of texts
         found |= study.images["group"].isin(names[names.str.fullmatch(PUBLIC_LESION)]).to_numpy()
         if len(rest := np.flatnonzero(~np.isin(groups, groups[found]))):
             found[rest] = _repeats(closest_likeness(run, features[rest]))

@@ -23,12 +23,21 @@ UNREADABLE_ZIP = "This zip is damaged or lies inside another zip. Unpack the out
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError)
 
 
+Location = tuple[str, str]
+"""A file's path and member."""
+
+
 class Source(NamedTuple):
     """A file, or the entry `member` of the zip at `path`. `name` is its place below what the user pointed at."""
 
     path: str
     member: str = ""
     name: str = ""
+
+    @property
+    def location(self) -> Location:
+        """The same for one file, under whichever name it was reached."""
+        return self.path, self.member
 
     def read(self, first: int | None = None) -> bytes:
         try:

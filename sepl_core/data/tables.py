@@ -20,6 +20,7 @@ from sepl_core.errors import SeplError
 HEAD_ROWS = 50
 PEEK_BYTES = 100_000
 TITLE_ROWS = 12
+SEPARATORS = ",;\t|"
 NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[a-z][£³¹¿¯][a-z]|[£¯][a-z]{3}")
 """What Cyrillic, Greek or Polish text turns into when it is read as Windows-1252."""
 
@@ -83,9 +84,11 @@ def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
         has_header = any(columns.is_known(cell) for row in split for cell in row)
         return has_header, count, width
 
-    for number, row in enumerate(rows(max(",;\t|", key=merit)), 1):
-        # An unclosed quote swallows every later row into one cell.
-        if strict and row and row[-1].count("\n") and text.count('"') % 2 and text.endswith(row[-1][-20:]):
+    separator = max(SEPARATORS, key=merit)
+    has_odd_quote = strict and text.count('"') % 2 == 1
+    for number, row in enumerate(rows(separator), 1):
+        # An unclosed quote swallows every later row into one cell, which then ends as the text does.
+        if has_odd_quote and row and "\n" in row[-1] and text.endswith(row[-1][-20:]):
             raise SeplError(f"Row {number} opens a quotation mark that is never closed.")
         yield row
 

@@ -1,8 +1,10 @@
 """A change to a study is built beside it, can be looked at, takes effect in one step, and can be undone."""
 
+import copy
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from sepl_core.data import sources
@@ -12,9 +14,21 @@ from sepl_core.workspace import files, studies
 from sepl_core.workspace.studies import FILE, Content, Info, Study
 
 NOTE = "change.json"
+PENDING = "pending"
+HISTORY = "history"
 UNDO_STEPS = 5
 """Each holds a whole copy of the study's table."""
 OUTRUN = "The study was changed elsewhere in the meantime, so this was not applied. Please do it again."
+
+
+@dataclass
+class Note:
+    """What a draft of a study that exists says about itself."""
+
+    version: str
+    """The study's, when it was read."""
+    sentences: list[str]
+    """What changes."""
 
 
 class Draft:
@@ -25,14 +39,11 @@ class Draft:
         self.target = target
 
     @classmethod
-    def write(
-        cls, folder: Path, target: Path, info: Info, content: Content, before: Study | None, base: str
-    ) -> "Draft":
-        """`base` is the `version` of `before` when it was read."""
-        if before:
-            sentences = difference.sentences(before, info, content)
-            info.change = sentences or info.change
-            files.write_json(folder / NOTE, {"version": base, "sentences": sentences})
+    def write(cls, folder: Path, target: Path, info: Info, content: Content, note: Note | None) -> "Draft":
+        """A new study has no note."""
+        if note:
+            info.change = note.sentences or info.change
+            files.write_json(folder / NOTE, asdict(note))
         studies.write(folder, info, content)
         return cls(folder, target)
 
@@ -42,12 +53,12 @@ class Draft:
 
     @property
     def is_current(self) -> bool:
-        return files.read_json(self.folder / NOTE)["version"] == version(self.target)
+        return files.read_as(Note, self.folder / NOTE).version == version(self.target)
 
     @property
     def sentences(self) -> list[str]:
         """What it changes in a study that exists."""
-        return files.read_json(self.folder / NOTE)["sentences"]
+        return files.read_as(Note, self.folder / NOTE).sentences
 
     def apply(self, undoable: bool = True) -> Study:
         sources.close_zips()
@@ -64,7 +75,7 @@ class Draft:
         """Keep it with the study, in place of any other, until it is applied or discarded."""
         sources.close_zips()
         with studies.lock():
-            if (waiting := self.target / "pending").exists():
+            if (waiting := self.target / PENDING).exists():
                 files.remove(waiting)
             files.move(self.folder, waiting)
 
@@ -87,10 +98,10 @@ class Draft:
             if any(own.iterdir()):
                 (self.target / "files").mkdir(exist_ok=True)
                 files.move(own, self.target / "files" / own.name)
-        (self.target / "history").mkdir(exist_ok=True)
+        (self.target / HISTORY).mkdir(exist_ok=True)
         earlier = _history(self.target)
         number = int(earlier[-1].stem) + 1 if earlier else 1
-        step = self.target / "history" / f"{number}.sqlite"
+        step = self.target / HISTORY / f"{number}.sqlite"
         if undoable and self.sentences:
             shutil.copy(self.target / FILE, self.folder / "earlier")
             files.move(self.folder / "earlier", step)
@@ -99,7 +110,8 @@ class Draft:
         except OSError:
             files.delete(step)  # nothing has changed, so there is nothing to undo
             raise
-        for stale in _history(self.target)[:-UNDO_STEPS] if undoable else earlier:
+        dropped = _history(self.target)[:-UNDO_STEPS] if undoable else earlier
+        for stale in dropped:
             files.delete(stale)
         files.tidy_away(self.folder)
 
@@ -109,7 +121,8 @@ def version(folder: Path) -> str:
 
 
 def pending(study: Study) -> Draft | None:
-    return Draft(study.folder / "pending", study.folder) if (study.folder / "pending" / FILE).exists() else None
+    folder = study.folder / PENDING
+    return Draft(folder, study.folder) if (folder / FILE).exists() else None
 
 
 @contextmanager
@@ -117,14 +130,13 @@ def editing(study: Study) -> Iterator[tuple[Info, Content]]:
     """The study as it is on disk now, whatever another tab has done to it. What the block changes is applied."""
     base = version(study.folder)
     before = Study(study.folder)
-    working = Study(study.folder)
-    content = working.content()
-    yield working.info, content
-    classes.describe(working.info, content)
-    with files.scratch() as scratch:
-        draft = Draft.write(scratch, study.folder, working.info, content, before, base)
-        if draft.sentences:
-            draft.apply()
+    info = copy.deepcopy(before.info)
+    content = before.content()
+    yield info, content
+    classes.describe(info, content)
+    if sentences := difference.sentences(before, info, content):
+        with files.scratch() as scratch:
+            Draft.write(scratch, study.folder, info, content, Note(base, sentences)).apply()
 
 
 def can_undo(study: Study) -> bool:
@@ -152,4 +164,4 @@ def undo(study: Study, seen: str | None = None) -> Study:
 
 def _history(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted((folder / "history").glob("*.sqlite"), key=lambda path: int(path.stem))
+    return sorted((folder / HISTORY).glob("*.sqlite"), key=lambda path: int(path.stem))

@@ -57,9 +57,11 @@ def _of_classes(old: Info, new: Info) -> list[str]:
     for label in new.classes:
         if label in old.classes and (name := new.class_names.get(label, label)) != old.class_names.get(label, label):
             found.append(f"“{label}” is shown as “{name}”.")
-    if new.ordered and (not old.ordered or new.classes != list(dict.fromkeys(kept))):
-        found.append(f"The grades, from the lowest up: {', '.join(new.classes)}.")
-    if old.ordered and not new.ordered:
+    classes_reordered = new.ordered and (not old.ordered or new.classes != list(dict.fromkeys(kept)))
+    grades_given_anew = not moves and new.grades != old.grades  # they may differ only in one that no image has
+    if classes_reordered or (grades_given_anew and new.grades):
+        found.append(f"The grades, from the lowest up: {', '.join(new.grades)}.")
+    if (old.ordered and not new.ordered) or (grades_given_anew and not new.grades):
         why = " Not all of them have a place in the order." if new.grades else ""
         found.append(f"The classes are no longer grades.{why}")
     return found

@@ -60,7 +60,8 @@ class Inventory:
 
 def by_kind(paths: Sequence[Path], roots: Sequence[Path] | None) -> dict[str, list[Source]]:
     found: dict[str, list[Source]] = defaultdict(list)
-    for source in {source[:2]: source for source in sources.walk(paths)}.values():
+    each_once = {source.location: source for source in sources.walk(paths)}
+    for source in each_once.values():
         found[source.kind() if sources.is_inside(source.path, roots) else "outside"].append(source)
     return found
 

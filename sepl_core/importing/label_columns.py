@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sepl_core.data import columns, confirmation, dicom, limits, patients
@@ -12,6 +13,7 @@ from sepl_core.errors import SeplError
 from sepl_core.importing import labels
 from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reasoning, quoted
 from sepl_core.importing.locating import FIRST_COLUMNS
+from sepl_core.scoring.agreement import kappa
 
 PEOPLE = "reader|rater|annotator|observer|reviewer|expert|dermatologist|radiologist"
 READER = re.compile(f"{PEOPLE}|^label[0-9]+$")
@@ -226,7 +228,7 @@ def _with_readers(table: pd.DataFrame, first: str, chosen: Choices, reasoning: R
         if 2 * len(values & set(own)) <= len(values):
             continue
         could_be_ids = WHO_READ.fullmatch(columns.plain(name)) and all(value.isdigit() for value in values)
-        agreement = _kappa(own, cells) if could_be_ids else 1
+        agreement = _agreement(own, cells) if could_be_ids else 1
         if CHANCE <= agreement < AGREES:
             options = [
                 Option("Who read the image", {"label": first}),
@@ -247,11 +249,11 @@ def _reader_columns(table: pd.DataFrame, label: str) -> list[str]:
     return [name for name, header in headers.items() if READER.search(header) and not holds_ids(header)]
 
 
-def _kappa(first: pd.Series, second: pd.Series) -> float:
-    both = ((first != "") & (second != "")).to_numpy()
-    observed = (first[both] == second[both]).mean()
-    expected = (first[both].value_counts(normalize=True) * second[both].value_counts(normalize=True)).sum()
-    return float((observed - expected) / (1 - expected)) if both.any() and expected < 1 else 0.0
+def _agreement(first: pd.Series, second: pd.Series) -> float:
+    """Cohen's kappa over the rows that both fill, and 0 where it is not defined."""
+    both = (first != "") & (second != "")
+    found = kappa(first[both].to_numpy(str), second[both].to_numpy(str), groups=np.flatnonzero(both))
+    return found.value if found else 0.0
 
 
 def _headed(table: pd.DataFrame) -> list[str]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from sepl_core.data import columns, limits, npz, sources
 from sepl_core.data.sources import Source
+from sepl_core.data.tables import PEEK_BYTES
 from sepl_core.errors import SeplError
 from sepl_core.importing import folder_names, folders, label_columns, locating, sheets
 from sepl_core.importing.choices import Choices, Option, Reasoning, quoted
@@ -92,7 +93,7 @@ def _from_files(found: Inventory, chosen: Choices, context: Context) -> Listing:
     if survey.sheets:
         _add_tables(listing, survey, finder, expected)
     elif survey.unreadable and (found.named_tables or not images):
-        raise survey.unreadable[0][1]
+        raise next(iter(survey.unreadable.values()))
     elif not images or (chosen.table != "" and not all(map(_is_text, found.named_tables))):
         raise SeplError(
             f"No column of {found.named_tables[0].name} names an image that was found. Give the images' folder too."
@@ -160,8 +161,8 @@ def _add_tables(listing: Listing, survey: sheets.Survey, finder: Finder, chosen:
 
 
 def _add_unlisted(listing: Listing, images: list[Source]) -> None:
-    listed = {file[:2] for match in listing.files for file in match}
-    images = [image for image in images if image[:2] not in listed and image not in listing.skipped]
+    listed = {file.location for match in listing.files for file in match}
+    images = [image for image in images if image.location not in listed and image not in listing.skipped]
     if listing.tables and images:
         listing.reasoning.say("Other images", f"{len(images):,} more", "no table lists them")
     rows = pd.DataFrame({listing.roles.image: [image.name for image in images]}, dtype=str)
@@ -174,7 +175,8 @@ def _add_folders(listing: Listing, top: str, chosen: Choices, context: Context) 
     """Folders say what the table does not."""
     tree = Folders([match[0].name if match else "" for match in listing.files], top)
     table = listing.table
-    pattern = listing.roles.folders = _pattern(listing, tree, chosen, context)
+    pattern = _pattern(listing, tree, chosen, context)
+    listing.roles.folders = pattern
     for name, cells in tree.columns(pattern).items():
         taken = name in table and table[name].any()
         if taken and chosen.folders is None:
@@ -236,7 +238,7 @@ def _check_unused(listing: Listing, found: Inventory, survey: sheets.Survey, cho
     labelled = label_columns.has_labels(listing.table, chosen)
     names = {os.path.basename(image.name) for image in found.images}
     problems = []
-    for source, error in survey.unreadable:
+    for source, error in survey.unreadable.items():
         if os.path.splitext(source.name)[1].lower() not in (*sources.TABLE_SUFFIXES, *TEXT_SUFFIXES):
             survey.skipped[source] = OTHER_KIND
         elif not _is_text(source) or (not labelled and names & _words_in(source)):
@@ -263,5 +265,5 @@ def _is_text(source: Source) -> bool:
 
 
 def _words_in(source: Source) -> set[str]:
-    start = source.read(100_000).decode(errors="replace")
+    start = source.read(PEEK_BYTES).decode(errors="replace")
     return set(map(os.path.basename, start.replace(",", " ").split()))

@@ -1,6 +1,5 @@
 """What was just read, joined with what a study already holds."""
 
-import json
 import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from sepl_core.data import matching
-from sepl_core.importing import cells, classes, grouping, headers, labels, waiting
+from sepl_core.importing import cells, classes, grouping, headers, labels, left_out, waiting
 from sepl_core.importing.choices import Choices
+from sepl_core.importing.left_out import IDENTICAL
 from sepl_core.importing.memory import roles_of
-from sepl_core.importing.reading import DICOM_PATIENT, IDENTICAL, short_ids
+from sepl_core.importing.reading import DICOM_PATIENT, short_ids
 from sepl_core.workspace import studies
 from sepl_core.workspace.studies import PASSED_OVER, Content, Info, Study
 
@@ -49,7 +49,8 @@ def add(before: Content, new: Content, info: Info) -> Content:
     regroup(whole, info)
 
     copies = _copies(new.images[is_copy], whole.images.iloc[known[is_copy]])
-    below = _after(new.left_out, len(before.images) + len(still_out))
+    rows_above = len(before.images) + len(still_out)
+    below = left_out.with_rows_changed(new.left_out, lambda row: row._replace(position=rows_above + row.position))
     listed = pd.concat([still_out, below, copies], ignore_index=True)
     whole.left_out = listed.drop_duplicates(["row", "image", "reason"], keep="last").astype(str)
     return whole
@@ -179,13 +180,3 @@ def _stacked(first: Content, second: Content) -> Content:
         np.concatenate([first.sketches, second.sketches]),
         first.left_out,
     )
-
-
-def _after(left_out: pd.DataFrame, rows: int) -> pd.DataFrame:
-    """With each row's place in the export moved down by `rows`."""
-
-    def moved(text: str) -> str:
-        place, content = json.loads(text)
-        return json.dumps([place + rows, content])
-
-    return left_out.assign(cells=[text and moved(text) for text in left_out["cells"]])

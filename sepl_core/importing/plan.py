@@ -129,8 +129,8 @@ def _choose_columns(plan: Plan, chosen: Choices, context: Context) -> None:
 
 def _speaks_of_known(plan: Plan, context: Context) -> bool:
     """Whether most rows' images are in the study already."""
-    known = {image[:2] for image in context.images}
-    are_known = [match[0][:2] in known for match in plan.files if match]
+    known = {image.location for image in context.images}
+    are_known = [match[0].location in known for match in plan.files if match]
     return 2 * sum(are_known) > len(are_known)
 
 

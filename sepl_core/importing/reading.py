@@ -1,6 +1,5 @@
 """Open every image once, and sort the rows into those that import and those that are left out."""
 
-import json
 import os
 import zipfile
 from collections import Counter
@@ -12,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from sepl_core.data import decode, dicom, matching, npz, sources
-from sepl_core.data.sources import Source
+from sepl_core.data.sources import Location, Source
 from sepl_core.errors import SeplError
-from sepl_core.importing import labels
+from sepl_core.importing import labels, left_out
+from sepl_core.importing.left_out import IDENTICAL, NO_OWN_ROW, REPEATED, SEVERAL_FILES, TableRow
 from sepl_core.importing.plan import SEVERAL_OWNERS, Plan
 from sepl_core.progress import Progress
 from sepl_core.workspace import files, studies
@@ -22,10 +22,10 @@ from sepl_core.workspace.studies import PASSED_OVER, SKETCH_SIDE, Content
 
 DICOM_PATIENT = "patient "
 """Begins the one-way code that stands for a DICOM file's patient id."""
+CODE_LENGTH = 12
+"""Hexadecimal digits of that code: two patients of the largest study are unlikely to share one."""
 CHUNK = 256
-NO_OWN_ROW = "No row is surely this file's own."
-REPEATED = "The same image as in row"
-IDENTICAL = "It is identical to"
+"""Images between reports of progress, and so between looks at Cancel."""
 FILE_WAS_THERE = (REPEATED, IDENTICAL, SEVERAL_OWNERS, labels.SEVERAL_TICKS)
 """The starts of reasons that a file which comes later does not mend."""
 
@@ -36,6 +36,15 @@ class Opened(NamedTuple):
     dicom_patient: str = ""
     dicom_details: dict[str, str] | None = None
     problem: str = ""
+
+
+class Outcome(NamedTuple):
+    kept: list[int]
+    """The plan's rows that import."""
+    failed: dict[int, str]
+    """The others, each with its reason. A spare copy that no table lists is in neither."""
+    copies: dict[Source, str]
+    """Files that are second copies, each with the reason that says of which."""
 
 
 def unpack_arrays(plan: Plan, folder: Path, progress: Progress) -> None:
@@ -55,7 +64,11 @@ def read_images(plan: Plan, before: Content | None, salt: str, progress: Progres
     """Images that `before` holds are not decoded again. `image_id` is still each file's whole name."""
     known = dict(zip(before.images["sha"].tolist(), map(bytes, before.sketches), strict=True)) if before else {}
     opened = _open_all(plan, known, salt, progress)
-    kept, left_out = _sort_rows(plan, opened)
+    outcome = _sort_rows(plan, opened)
+    not_imported = _not_imported(plan, outcome)
+    if not (kept := outcome.kept):
+        first = not_imported.iloc[0]
+        raise SeplError(f"No image could be imported. {first['image']}: {first['reason']}")
     sources_kept = [plan.files[row][0] for row in kept]
     found = [opened[file] for file in sources_kept]
 
@@ -72,7 +85,7 @@ def read_images(plan: Plan, before: Content | None, salt: str, progress: Progres
         if name in details and name not in table:
             table[name] = details[name]
     sketches = np.frombuffer(b"".join(one.sketch for one in found), np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)
-    return Content(images, table, sketches, left_out)
+    return Content(images, table, sketches, not_imported)
 
 
 def _open_all(plan: Plan, known: dict[str, bytes], salt: str, progress: Progress) -> dict[Source, Opened]:
@@ -86,51 +99,56 @@ def _open_all(plan: Plan, known: dict[str, bytes], salt: str, progress: Progress
     return opened
 
 
-def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> tuple[list[int], pd.DataFrame]:
-    """The rows that import, and the list of all that does not."""
+def _sort_rows(plan: Plan, opened: dict[Source, Opened]) -> Outcome:
     names = plan.table[plan.roles.image].tolist()
     given = plan.rows["label"].tolist()
     problems = plan.rows["problem"].tolist()
     bare_names = set() if all(plan.files) else {matching.bare_name(file.name) for file in opened}
-    row_of_file: dict[tuple[str, str], int] = {}
+    row_of_file: dict[Location, int] = {}
     first_copy: dict[tuple[str, str], Source] = {}
-    skipped = dict(plan.skipped)
-    kept = []
     failed = {}
+    copies: dict[Source, str] = {}
     for row, match in enumerate(plan.files):
         if not match:
             failed[row] = _why_no_file(names[row], bare_names)
-        elif len({opened[file].sha for file in match}) > 1:
-            failed[row] = f"{len(match)} different files fit this name, such as {match[0].name} and {match[1].name}."
-        elif (earlier := row_of_file.get(match[0][:2])) is not None:
+            continue
+        file, *namesakes = match
+        if any(opened[other].sha != opened[file].sha for other in namesakes):
+            failed[row] = f"{len(match)} {SEVERAL_FILES}, such as {file.name} and {namesakes[0].name}."
+        elif (earlier := row_of_file.get(file.location)) is not None:
             failed[row] = f"{REPEATED} {plan.numbers[earlier]}."
             if given[row] != given[earlier]:
                 failed[row] += f' Its label here, "{given[row]}", differs from "{given[earlier]}" there.'
-        elif problem := problems[row] or opened[match[0]].problem:
+        elif problem := problems[row] or opened[file].problem:
             failed[row] = problem
         else:
-            file = match[0]
-            first = first_copy.setdefault((os.path.basename(file.name).casefold(), opened[file].sha), file)
+            name_and_content = (os.path.basename(file.name).casefold(), opened[file].sha)
+            first = first_copy.setdefault(name_and_content, file)
             is_spare = first != file and not plan.numbers[row] and not given[row]
-            copies = match if is_spare else match[1:]
-            skipped |= dict.fromkeys(copies, f"{PASSED_OVER}it is a second copy of {first.name}.")
+            reason = f"{PASSED_OVER}it is a second copy of {first.name}."
+            copies |= dict.fromkeys(match if is_spare else namesakes, reason)
             if not is_spare:
-                row_of_file[file[:2]] = row
-                kept.append(row)
+                row_of_file[file.location] = row
+    return Outcome(list(row_of_file.values()), failed, copies)
 
-    in_doubt = [row for row in failed if len(plan.files[row]) > 1 or problems[row].startswith(SEVERAL_OWNERS)]
-    skipped = {file: NO_OWN_ROW for row in in_doubt for file in plan.files[row]} | skipped
 
-    # A row of a table keeps its cells, so that the export gives it back in its place.
-    cells = plan.table.loc[list(failed)].to_dict("index")
-    rows = [
-        [plan.numbers[row], names[row], reason, json.dumps([row, cells[row]]) if plan.numbers[row] else ""]
-        for row, reason in failed.items()
-    ]
-    rows += [["", file.name, reason, ""] for file, reason in skipped.items() if file[:2] not in row_of_file]
-    if not kept:
-        raise SeplError(f"No image could be imported. {rows[0][1]}: {rows[0][2]}")
-    return kept, pd.DataFrame(rows, columns=[*studies.LEFT_OUT, "cells"], dtype=str)
+def _not_imported(plan: Plan, outcome: Outcome) -> pd.DataFrame:
+    """The rows that failed, and then the files that no row took."""
+    names = plan.table[plan.roles.image].tolist()
+    problems = plan.rows["problem"].tolist()
+    cells = plan.table.loc[list(outcome.failed)].to_dict("index")
+    listed = []
+    unclaimed: dict[Source, str] = {}
+    for row, reason in outcome.failed.items():
+        table_row = left_out.encode(TableRow(row, cells[row])) if plan.numbers[row] else ""
+        listed.append([plan.numbers[row], names[row], reason, table_row])
+        if len(plan.files[row]) > 1 or problems[row].startswith(SEVERAL_OWNERS):
+            unclaimed |= dict.fromkeys(plan.files[row], NO_OWN_ROW)
+
+    imported = {plan.files[row][0].location for row in outcome.kept}
+    skipped = unclaimed | plan.skipped | outcome.copies
+    listed += [["", file.name, reason, ""] for file, reason in skipped.items() if file.location not in imported]
+    return pd.DataFrame(listed, columns=[*studies.LEFT_OUT, "cells"], dtype=str)
 
 
 def _why_no_file(name: str, bare_names: set[str]) -> str:
@@ -180,5 +198,5 @@ def _open(file: Source, known: dict[str, bytes], salt: str) -> Opened:
     except SeplError as error:
         return Opened(problem=str(error))
     patient = dicom.patient_id(data)  # only a one-way code for it is kept
-    code = patient and DICOM_PATIENT + studies.fingerprint(f"{salt}/{patient}".encode())[:12]
+    code = patient and DICOM_PATIENT + studies.fingerprint(f"{salt}/{patient}".encode())[:CODE_LENGTH]
     return Opened(sha, sketch, code, dicom.details(data))

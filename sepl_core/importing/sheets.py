@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sepl_core.data import columns, matching
-from sepl_core.data.sources import Source
+from sepl_core.data.sources import Location, Source
 from sepl_core.errors import SeplError
 from sepl_core.importing import cells, folder_names, headers, label_columns, locating
 from sepl_core.importing.choices import CHOSEN, Choices, Option, Reasoning, quoted
@@ -43,7 +43,7 @@ class Survey:
     unmatched: list[Sheet] = field(default_factory=list)
     """They name no image, but may describe its lesion or patient."""
     skipped: dict[Source, str] = field(default_factory=dict)
-    unreadable: list[tuple[Source, SeplError]] = field(default_factory=list)
+    unreadable: dict[Source, SeplError] = field(default_factory=dict)
 
     @property
     def share_found(self) -> float:
@@ -56,7 +56,8 @@ def survey(found: Inventory, finder: Finder, chosen: Choices, earlier: Choices, 
     """Read each table, and match its rows to files."""
     result = Survey()
     tables = [] if chosen.table == "" else found.named_tables or found.tables
-    result.skipped = {table: PASSED_OVER + "another table was given." for table in found.tables if table not in tables}
+    wanted = set(tables)  # some data sets have a text file beside every image
+    result.skipped = {table: PASSED_OVER + "another table was given." for table in found.tables if table not in wanted}
     for source in tables:
         if PLACEHOLDERS.search(source.name) and len(tables) + len(found.images) > 1:
             result.skipped[source] = PASSED_OVER + "its labels are a competition's placeholders."
@@ -65,7 +66,7 @@ def survey(found: Inventory, finder: Finder, chosen: Choices, earlier: Choices, 
         try:
             frames = _frames(found, source, finder, chosen.header_row)
         except SeplError as error:
-            result.unreadable.append((source, error))
+            result.unreadable[source] = error
             result.skipped[source] = PASSED_OVER + str(error)
             continue
         for number, frame in enumerate(frames, 1):
@@ -108,11 +109,11 @@ def join(result: Survey, chosen: Choices, reasoning: Reasoning) -> Sheet:
     first, *others = sorted(result.sheets, key=lambda sheet: not label_columns.has_labels(sheet.frame, chosen))
     whole = replace(first, frame=first.frame.copy(), files=list(first.files))
     origins = [first] * len(first.files)
-    row_of: dict[tuple[str, str], int] = {}
+    row_of: dict[Location, int] = {}
     _note_rows(row_of, first.files, 0)
     for sheet in others:
         frame = sheet.frame.rename(columns=headers.align(sheet.frame, whole.frame, _same_roles(sheet, whole, chosen)))
-        rows = np.array([row_of.get(match[0][:2], -1) if match else -1 for match in sheet.files], int)
+        rows = np.array([row_of.get(match[0].location, -1) if match else -1 for match in sheet.files], int)
         shared = rows >= 0
         has_file = np.array(list(map(bool, sheet.files)), bool)
         below = np.ones(len(frame), bool)
@@ -138,10 +139,10 @@ def join(result: Survey, chosen: Choices, reasoning: Reasoning) -> Sheet:
     return whole
 
 
-def _note_rows(row_of: dict[tuple[str, str], int], files: Matches, start: int) -> None:
+def _note_rows(row_of: dict[Location, int], files: Matches, start: int) -> None:
     for row, match in enumerate(files, start):
         if match:
-            row_of.setdefault(match[0][:2], row)
+            row_of.setdefault(match[0].location, row)
 
 
 def _frames(found: Inventory, source: Source, finder: Finder, header_row: int | None) -> list[pd.DataFrame]:

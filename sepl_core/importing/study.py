@@ -1,7 +1,6 @@
 """Create a study, import it again, or add to it."""
 
 import copy
-import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,10 +12,11 @@ import pandas as pd
 
 from sepl_core.data import columns, confirmation, sources
 from sepl_core.errors import SeplError
-from sepl_core.importing import changes, classes, memory, merging
-from sepl_core.importing.changes import Draft
+from sepl_core.importing import changes, classes, difference, left_out, memory, merging
+from sepl_core.importing.changes import Draft, Note
 from sepl_core.importing.choices import Choices
 from sepl_core.importing.inventory import Inventory
+from sepl_core.importing.left_out import TableRow
 from sepl_core.importing.plan import Plan, make_plan
 from sepl_core.importing.reading import read_images, unpack_arrays
 from sepl_core.progress import Progress, silent
@@ -101,7 +101,8 @@ def drafted(request: Request, plan: Plan, progress: Progress = silent) -> Iterat
             info.serious = classes.existing(info, request.serious)
         classes.describe(info, content)
         progress("Saving", 0, 0)
-        yield Draft.write(scratch, target, info, content, before, base)
+        note = Note(base, difference.sentences(before, info, content)) if before else None
+        yield Draft.write(scratch, target, info, content, note)
 
 
 def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, trusted: Sequence[str] | None) -> None:
@@ -147,7 +148,7 @@ def _add(before: Study, new: Content, info: Info, request: Request, plan: Plan) 
     if proof and info.roles.get("confirmed", proof) not in ("", *new.table):
         plan.names[proof] = info.roles["confirmed"]
     new.table = new.table.rename(columns=plan.names)
-    new.left_out["cells"] = [text and _renamed(text, plan.names) for text in new.left_out["cells"]]
+    new.left_out = left_out.with_rows_changed(new.left_out, lambda row: _renamed(row, plan.names))
     memory.record_addition(info, plan, request.choices, list(before.table))
     info.cuts = list(request.cuts) or info.cuts
     if info.imported is None:
@@ -164,16 +165,15 @@ def _add(before: Study, new: Content, info: Info, request: Request, plan: Plan) 
     return content
 
 
-def _renamed(text: str, names: dict[str, str]) -> str:
-    place, cells = json.loads(text)
-    return json.dumps([place, {names.get(name, name): cell for name, cell in cells.items()}])
+def _renamed(row: TableRow, names: dict[str, str]) -> TableRow:
+    return row._replace(cells={names.get(name, name): cell for name, cell in row.cells.items()})
 
 
 def _own_files(content: Content, scratch: Path, own: Path, uploads: Path | None) -> None:
     """Copy uploads into the study. Its own files get relative paths, so that the workspace can be moved."""
-    moved = {}
     if not uploads and not any((scratch / own).iterdir()):
         return
+    moved = {}
     for path in map(Path, content.images["path"].unique()):
         if path.is_relative_to(scratch):
             moved[str(path)] = path.relative_to(scratch).as_posix()

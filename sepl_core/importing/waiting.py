@@ -1,6 +1,5 @@
 """Rows whose files were missing, and the images that have come for them since."""
 
-import json
 from collections import defaultdict
 
 import pandas as pd
@@ -9,6 +8,7 @@ from sepl_core.data import columns, matching
 from sepl_core.data.matching import Matcher
 from sepl_core.data.sources import Source
 from sepl_core.importing import classes, labels, reading
+from sepl_core.importing.left_out import NO_OWN_ROW, decode
 from sepl_core.importing.memory import roles_of
 from sepl_core.workspace.studies import PASSED_OVER, Content, Info
 
@@ -16,7 +16,7 @@ from sepl_core.workspace.studies import PASSED_OVER, Content, Info
 def rows_for(come: Content, study: Content, info: Info) -> dict[int, int]:
     """For each image that has `come`, its place in the study's list of what was left out, if it has one."""
     left_out = study.left_out
-    had_a_file = left_out["reason"].str.startswith((PASSED_OVER, reading.NO_OWN_ROW, *reading.FILE_WAS_THERE))
+    had_a_file = left_out["reason"].str.startswith((PASSED_OVER, NO_OWN_ROW, *reading.FILE_WAS_THERE))
     left_out = left_out[~had_a_file]
     if left_out.empty:
         return {}
@@ -48,7 +48,7 @@ def cells_of(left_out: pd.DataFrame, places: list[int], info: Info) -> tuple[pd.
 
 
 def _cells(text: str) -> dict[str, str]:
-    return json.loads(text)[1] if text else {}
+    return decode(text).cells if text else {}
 
 
 def _share_names(ours: list[str], theirs: list[str]) -> bool:

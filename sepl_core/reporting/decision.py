@@ -51,7 +51,8 @@ def decide(record: Record) -> Statement:
         return Statement(CAUTION, f"Label about {STEP} more.", "Too few test images have a label to judge the model.")
     beats = verdict.against_commonest(record, result)
     checks = [beats._replace(tone=GOOD) if beats.tone == CAUTION else beats]  # balanced accuracy is what it aims for
-    checks += [verdict.safety(record, result)] if record.serious else []
+    if has_flag := verdict.flag_can_be_judged(record):
+        checks.append(verdict.safety(record, result))
     if record.gain and record.gain.high < 0:
         worse = f"Adapting cost {wording.difference(record.gain)} of balanced accuracy."
         return Statement(BAD, NOT_GOOD_ENOUGH, f"{worse} Check the new labels, or keep the model as it was.")
@@ -59,7 +60,7 @@ def decide(record: Record) -> Statement:
         return Statement(GOOD, READY, " ".join(check.headline for check in checks))
     why = " ".join(check.headline for check in open_still)
     failed = any(check.tone == BAD for check in open_still) and result.images >= ENOUGH_TO_REFUSE
-    few_serious = bool(record.serious) and result.flagged.total < _serious_needed(record)
+    few_serious = has_flag and result.flagged.total < _serious_needed(record)
     if failed or (result.images >= ENOUGH_TO_SETTLE and not few_serious):
         return Statement(BAD, NOT_GOOD_ENOUGH, why)
     return Statement(CAUTION, f"Label about {labels_wanted(record):,} more.", why)
@@ -71,7 +72,7 @@ def labels_wanted(record: Record) -> int:
     if not result or not result.can_judge:
         return STEP
     images = 1.5 * result.images
-    if record.serious:
+    if verdict.flag_can_be_judged(record):
         images = max(images, result.images * _serious_needed(record) / max(result.flagged.total, 1))
     wanted = 2 * (images - result.images)  # only half of the labels are for the test
     return int(np.clip(STEP * math.ceil(wanted / STEP), STEP, MOST_ASKED))

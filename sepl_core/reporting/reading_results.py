@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sepl_core import wording
+from sepl_core.reporting import tables
 from sepl_core.reporting.verdict import CAUTION, NEUTRAL, Statement
 from sepl_core.review.state import UNSURE, ReviewState, person
 from sepl_core.review.worklist import Worklist
@@ -41,7 +42,7 @@ def pairwise(worklist: Worklist, readers: Mapping[str, np.ndarray], others: Mapp
         if (both := (ours != "") & (theirs != "")).any():
             agreeing = rate(ours[both] == theirs[both], groups[both])
             figure = None if agreeing.too_few else kappa(ours[both], theirs[both], groups[both])
-            told = f"{figure.value:.2f} ({figure.low:.2f} to {figure.high:.2f})" if figure else "–"
+            told = tables.decimal(figure) if figure else "–"
             rows.append((f"{first} and {second}", wording.rate(agreeing), told))
     return pd.DataFrame(rows, columns=["Between", "The same answer", "Kappa"])
 
@@ -53,7 +54,7 @@ def audit(worklist: Worklist, decided: ReviewState, reading: Reading) -> Stateme
     groups = _groups(worklist)[[worklist.study.row_of[key] for key in keys]]
     being_read = decided.being_read
     settled = np.array([key in decided.labels and key not in being_read for key in keys], bool)
-    wrong = settled & [decided.labels.get(key) != labels[key] for key in keys]
+    wrong = settled & np.array([decided.labels.get(key) != labels[key] for key in keys], bool)
     if not settled.any():
         return Statement(NEUTRAL, "The audit has no result yet.", "An image counts once its readers have handed in.")
     least = rate(wrong, groups)

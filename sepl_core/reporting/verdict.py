@@ -72,10 +72,15 @@ def against_commonest(record: Record, result: Result) -> Statement:
     return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
 
 
+def flag_can_be_judged(record: Record) -> bool:
+    """Only where some classes are serious and some are not."""
+    return bool(record.serious) and not set(record.known) <= set(record.serious)
+
+
 def safety(record: Record, result: Result) -> Statement:
     if not record.serious:
         return Statement(NEUTRAL, "No safety aim was set.", "Mark the serious classes on Data, then train again.")
-    if set(record.known) <= set(record.serious):
+    if not flag_can_be_judged(record):
         return Statement(
             CAUTION, "The attention flag says nothing.", "Every class is serious, so every image is flagged."
         )

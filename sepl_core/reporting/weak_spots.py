@@ -26,6 +26,7 @@ MOST_SHARED = 0.6
 """A subgroup that shares more of its images with one that is already told is the same finding."""
 MOST_COLUMNS = 40
 MOST_VALUES = 30
+SAMPLED_CELLS = 500
 MOST_TESTED = 20_000
 LOOK_SIZE = 60
 MOST_LOOKS = 24
@@ -84,7 +85,8 @@ def _by_column(run: Run, study: Study, rows: np.ndarray) -> Iterator[tuple[str, 
     places = pd.Index(study.images["key"]).get_indexer(pd.Index(run.scores.keys[rows]))
     for column in [column for column in study.table if column not in taken][:MOST_COLUMNS]:
         cells = study.table[column]
-        if set(cells[:500]) - {""} <= set(info.classes):
+        sample = cells[cells != ""].iloc[:SAMPLED_CELLS]
+        if set(sample) <= set(info.classes):
             continue
         with suppress(SeplError):  # too many values
             codes, values = pd.factorize(splits.domains_from(cells))

@@ -148,7 +148,8 @@ class Reviewer:
         mode = self._mode(decided, row, answer)
         if answer in ACTIONS:
             return replace(self._entry(row, ACTIONS[answer]), mode=mode, comment=reason)
-        if answer not in worklist.study.info.classes and answer not in {*worklist.classes, *worklist.choices()}:
+        is_usual = answer in worklist.study.info.classes or answer in worklist.classes
+        if not is_usual and answer not in worklist.choices():
             raise SeplError(f'"{answer}" is not a class of this study.')
         action = "keep" if worklist.labels[row] == answer else "relabel"
         return replace(self._entry(row, action), to_label=answer, mode=mode, comment=reason)

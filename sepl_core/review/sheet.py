@@ -56,7 +56,7 @@ def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int
     ids = study.images["image_id"].tolist()
     rows = {name.casefold(): row for row, name in enumerate(ids)} | {name: row for row, name in enumerate(ids)}
     found: dict[int, str] = {}
-    for number, name, label in zip(names.index, names, columns.tidy(labels), strict=True):
+    for number, name, label in zip(names.index, names, _filled_in(labels, known), strict=True):
         if not label:
             continue
         if (row := next((rows[form] for form in _forms(name) if form in rows), None)) is None:
@@ -71,6 +71,13 @@ def read_labels(study: Study, source: Source, known: dict[str, str]) -> dict[int
     if not found:
         raise SeplError(f"The label column of {source.name} is empty.")
     return found
+
+
+def _filled_in(cells: pd.Series, known: dict[str, str]) -> pd.Series:
+    """Words for a missing value are blanked, unless they are a class, as "-" is beside "+"."""
+    spellings = cells.map(columns.spelling)
+    is_class = spellings.isin(known) & (spellings != "")
+    return cells.where(is_class, columns.tidy_labels(cells))
 
 
 def _forms(name: str) -> list[str]:

@@ -138,12 +138,10 @@ class Worklist:
 
     @cached_property
     def readers(self) -> pd.DataFrame:
-        names = [] if self.experiment else self.study.info.readers
-        return (
-            reader_labels(self.study.table, names).map(self.study.class_now)
-            if names
-            else pd.DataFrame(index=self.study.images.index)
-        )
+        """A column for each reader that the imported table has."""
+        if self.experiment or not self.study.info.readers:
+            return pd.DataFrame(index=self.study.images.index)
+        return reader_labels(self.study.table, self.study.info.readers).map(self.study.class_now)
 
     @cached_property
     def readers_disagree(self) -> np.ndarray:
@@ -154,33 +152,44 @@ class Worklist:
     def _take_view_of(self, run: Run) -> None:
         scores = run.scores
         record = run.record
-        own_word = {known: label for label, known in record.class_map.items()}
-        own_word = {known: self.study.class_now(own_word.get(known, known)) for known in record.classes}
-        self.classes = np.array(list(own_word.values()), object)
-        self.serious |= {own_word[known] for known in record.serious if known in own_word}
-        self.in_run = places = pd.Index(scores.keys).get_indexer(pd.Index(self.keys))
-        known = places >= 0
-        trained = known & scores.trained[places]
-        if self.experiment:
-            self.labels[trained] = self.classes[scores.given[places[trained]]]
+        study_label = {known: label for label, known in record.class_map.items()}
+        own_label = {known: self.study.class_now(study_label.get(known, known)) for known in record.classes}
+        self.classes = np.array(list(own_label.values()), object)
+        self.serious |= {own_label[known] for known in record.serious if known in own_label}
 
-        # Classes that were merged since the run pool their chances in the first of them.
-        first = [self.classes.tolist().index(label) for label in self.classes]
-        posterior = scores.posterior[places] @ np.eye(len(first), dtype=scores.posterior.dtype)[first]
-        code_of = {
-            label: first[record.classes.index(known)] for label, known in record.class_map.items() if known in own_word
-        }
-        code_of |= dict(zip(self.classes, first, strict=True))
-        codes = np.array([code_of.get(label, -1) for label in self.labels])
-        self.p_wrong = np.where(trained & (codes >= 0), suspicion.p_wrong(posterior, codes), np.nan)
-        self.priority = np.where(np.isnan(self.p_wrong), np.nan, suspicion.priority(posterior, codes, record.ranks))
-        disputed = (self.p_wrong >= suspicion.LIKELY) & (posterior.argmax(axis=1) != codes)
-        self.suggested = np.where(disputed, self.classes[posterior.argmax(axis=1)], "")
-        self.favourite = np.where(known, self.classes[scores.from_image[places].argmax(axis=1)], "")
-        self.entropy = np.where(known, scores.entropy[places], np.nan)
-        self.ambiguous = known & scores.ambiguous[places]
+        self.in_run = pd.Index(scores.keys).get_indexer(pd.Index(self.keys))
+        seen = self.in_run >= 0
+        trained = seen & scores.trained[self.in_run]
+        if self.experiment:
+            self.labels[trained] = self.classes[scores.given[self.in_run[trained]]]
+        self._judge_labels(run, trained)
+
+        self.favourite = np.where(seen, self.classes[scores.from_image.argmax(axis=1)[self.in_run]], "")
+        self.entropy = np.where(seen, scores.entropy[self.in_run], np.nan)
+        self.ambiguous = seen & scores.ambiguous[self.in_run]
         hard = self._in_study(scores.hard_cases())
         self.hardness[hard["row"].to_numpy(int)] = hard["score"]
+
+    def _judge_labels(self, run: Run, trained: np.ndarray) -> None:
+        """The labels as they are now, against the run's posterior. Classes merged since then pool their chances."""
+        record = run.record
+        names = self.classes.tolist()
+        merged_into = [names.index(label) for label in names]
+        posterior = _pooled(run.scores.posterior[self.in_run], merged_into)
+
+        code_of_known = dict(zip(record.classes, merged_into, strict=True))
+        code_of = {label: code_of_known[known] for label, known in record.class_map.items() if known in code_of_known}
+        code_of |= dict(zip(names, merged_into, strict=True))
+        codes = np.array([code_of.get(label, -1) for label in self.labels])
+
+        judged = trained & (codes >= 0)
+        self.p_wrong = np.where(judged, suspicion.p_wrong(posterior, codes), np.nan)
+        self.priority = self.p_wrong
+        if record.grades:
+            self.priority = np.where(judged, suspicion.priority(posterior, codes, record.ranks), np.nan)
+        likeliest = posterior.argmax(axis=1)
+        disputed = (self.p_wrong >= suspicion.LIKELY) & (likeliest != codes)
+        self.suggested = np.where(disputed, self.classes[likeliest], "")
 
     def _in_study(self, found: Iterable[Finding]) -> pd.DataFrame:
         """From the run's rows to the study's, without findings whose images have left it."""
@@ -195,3 +204,12 @@ class Worklist:
     def _embedding(self) -> np.ndarray:
         assert self.run
         return self.run.scores.embedding[self.in_run].astype(np.float32)
+
+
+def _pooled(chances: np.ndarray, merged_into: list[int]) -> np.ndarray:
+    """In place, each class's column is moved into that of the class that it was merged into."""
+    for column, target in enumerate(merged_into):
+        if target != column:
+            chances[:, target] += chances[:, column]
+            chances[:, column] = 0
+    return chances

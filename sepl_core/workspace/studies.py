@@ -25,7 +25,10 @@ COLUMNS = ["key", "image_id", "label", "domain", "group", "patient", "sha", "pat
 LEFT_OUT = ["row", "image", "reason"]
 PASSED_OVER = "Passed over: "
 """Begins the reason for a file that was never one of the study's images, such as a licence or a mask."""
+SHA_LENGTH = 32
+"""Hexadecimal digits in a fingerprint. An image's key begins with its own."""
 SKETCH_SIDE = 24
+"""In pixels: enough to tell a copy from another photo, and small enough to keep in the table."""
 DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "institution", "scanner", "device")
 GROUP_WORDS = ("lesion", "patient", "participant", "subject")
 HIDDEN = "benchmarks/studies"
@@ -183,7 +186,8 @@ class Study:
         return np.frombuffer(pixels, np.uint8).reshape(-1, SKETCH_SIDE, SKETCH_SIDE)[self._rows]
 
     def content(self) -> Content:
-        return Content(self.images, self.table, self.sketches(), self.left_out)
+        """With tables of its own, which the caller may change."""
+        return Content(self.images.copy(), self.table.copy(), self.sketches(), self.left_out.copy())
 
     def subset(self, images: pd.DataFrame) -> "Study":
         """A view in memory with some rows of `images`, whose labels and domains may differ."""
@@ -290,7 +294,7 @@ class Study:
 
 
 def fingerprint(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]
+    return hashlib.sha256(data).hexdigest()[:SHA_LENGTH]
 
 
 def write(folder: Path, info: Info, content: Content) -> None:

@@ -1,6 +1,5 @@
 """Which images and patients the report rests on, and how they were labelled."""
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 
 from sepl_core.data import columns, confirmation
 from sepl_core.data.splits import in_order
+from sepl_core.importing.left_out import in_general
 from sepl_core.reporting import tables
 from sepl_core.reporting.report.document import Block, Paragraph, Table
 from sepl_core.reporting.report.subject import Subject
@@ -18,11 +18,6 @@ from sepl_core.wording import counted, listed, percent
 MOST_COLUMNS = 5
 MOST_VALUES = 8
 ANSWERS = ("keep", "relabel", "exclude", "unsure", "read")
-NAMELESS = {
-    r"\d+ different files fit": "Several different files fit the name.",
-    r"The same image as in row": "The image is listed twice.",
-}
-"""Import's reasons that name a file or a row, as they stand in a report."""
 
 
 def flow(subject: Subject) -> Table:
@@ -30,7 +25,7 @@ def flow(subject: Subject) -> Table:
     scores = subject.scores
     study = subject.study
     count = len(scores.keys)
-    left_out = Counter(map(_nameless, study.not_imported["reason"]))
+    left_out = Counter(map(in_general, study.not_imported["reason"]))
     tested = np.isin(np.arange(count), subject.answers.rows)
     has_label = tables.in_run(subject.run, study, study.images["label"]) != ""
     apart = subject.result.kind != FOLDS
@@ -140,7 +135,3 @@ def _column(subject: Subject, known: pd.DataFrame, among: np.ndarray, labelled: 
             cells[f"{name.title()}: other or not recorded"] = share(~values.isin(common))
     present = np.unique(scores.original[labelled])
     return cells | {f"Label: {subject.record.names[index]}": share(scores.original == index) for index in present}
-
-
-def _nameless(reason: str) -> str:
-    return next((text for start, text in NAMELESS.items() if re.match(start, reason)), reason)
