@@ -26,7 +26,7 @@ from sepl_core import import_study, train
 from sepl_core.data import demo, splits
 from sepl_core.diagnose import explain, inputs, models
 from sepl_core.diagnose.diagnoser import Diagnoser
-from sepl_core.features import device, runtime, weights
+from sepl_core.features import device, kept, weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import Layer
 from sepl_core.finetune import loop
@@ -263,7 +263,7 @@ def offline(size: Size, folder: Path) -> Iterator[None]:
     with (
         home_at(folder / "home"),
         mock.patch.object(weights, "hub_file", lambda name, _=silent: random_weights(name)),
-        mock.patch.object(runtime, "cached_assets_path", lambda *_: folder),
+        mock.patch.object(kept, "cached_assets_path", lambda *_: folder),
         mock.patch.object(specialising, "SMALL_VIT", size.vit),
         # A random network's best check is chance, and the two sides must keep the same one.
         mock.patch.object(loop, "_best", lambda history: history[-1]),

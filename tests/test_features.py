@@ -12,7 +12,7 @@ from safetensors.torch import save_file
 from sepl_core import SeplError
 from sepl_core.data import decode
 from sepl_core.data.decode import square
-from sepl_core.features import network, runtime, weights
+from sepl_core.features import kept, network, runtime, weights
 from sepl_core.features.cache import CHUNK, Cache, fill
 from sepl_core.features.encoder import Encoder
 from sepl_core.settings import SMALL_VIT
@@ -45,7 +45,7 @@ def test_openvinos_telemetry_is_never_loaded():
 
 @pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
 def test_a_converted_network_is_kept_until_it_is_damaged(monkeypatch, tmp_path):
-    monkeypatch.setattr(runtime, "cached_assets_path", lambda *_: tmp_path)
+    monkeypatch.setattr(kept, "cached_assets_path", lambda *_: tmp_path)
     net = Encoder(TINY).network
     built = []
 

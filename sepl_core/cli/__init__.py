@@ -1,5 +1,6 @@
 """The `sepl` command."""
 
+import importlib
 import io
 import sys
 from collections.abc import Sequence
@@ -15,10 +16,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser().error(f"unrecognised arguments: {' '.join(extra)}")
     options.extra = extra
     try:
-        from sepl_core.cli import commands, importing, managing
-
-        name = options.command.replace("-", "_") + "_command"
-        next(getattr(module, name) for module in (commands, importing, managing) if hasattr(module, name))(options)
+        module = importlib.import_module(f"sepl_core.cli.{options.module}")
+        getattr(module, options.command.replace("-", "_") + "_command")(options)
     except KeyboardInterrupt:
         print("Stopped. Run the same command again to go on from here.", file=sys.stderr)
         return 130

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,8 +23,10 @@ def parser() -> Parser:
     top.add_argument("--version", action="version", version=sepl_core.__version__)
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, subject: str = "", out: str = "") -> Parser:
+    def command(name: str, summary: str, subject: str = "", out: str = "", module: str = "commands") -> Parser:
+        """The function NAME_command in `module` runs it. Only that module is loaded."""
         one = commands.add_parser(name, help=summary, description=summary)
+        one.set_defaults(module=module)
         if subject:
             one.add_argument(subject, metavar=subject.upper())
         if out:
@@ -32,12 +35,12 @@ def parser() -> Parser:
 
     command("app", "Open the app. Other options go to Streamlit, such as --server.port 8600.")
 
-    import_options.add_commands(command)
-
-    setup = command("setup", "Make the paper's skin or organ study from an imported one.", "study")
+    importing = partial(command, module="importing")
+    import_options.add_commands(importing)
+    setup = importing("setup", "Make the paper's skin or organ study from an imported one.", "study")
     setup.add_argument("setup", choices=["skin", "organ"])
     setup.add_argument("--name")
-    command("demo", "Make the synthetic demo study.").add_argument("--name", default="demo")
+    importing("demo", "Make the synthetic demo study.").add_argument("--name", default="demo")
     download = command("download", "Download HAM10000 or a MedMNIST set. Without a name, list them.")
     download.add_argument("set", nargs="?")
     download.add_argument("--to", type=Path, metavar="FOLDER")
@@ -73,7 +76,7 @@ def parser() -> Parser:
     command("export-model", "Write a run as one file.", "run", "FILE.sepl")
     command("import-model", "Add a run from an exported file.", "file").add_argument("--name")
     command("card", "Write a run's model card.", "run", "FILE.html")
-    _managing_commands(command)
+    _managing_commands(partial(command, module="managing"))
     starter = command("build-starter", "Rebuild the starter model and its card from HAM10000.", "data", "FOLDER")
     starter.add_argument("--milk", type=Path, metavar="FOLDER", help="MILK10k, to learn from too")
     starter.add_argument("--overlap", type=Path, metavar="FILE", help="which of its lesions are found elsewhere")

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from sepl_core.diagnose import inputs, models
 from sepl_core.diagnose.inputs import Item
 from sepl_core.errors import SeplError
 from sepl_core.features.pooling import SIDE
+from sepl_core.features.runtime import ahead
 from sepl_core.method.context import with_context
 from sepl_core.method.model import Model
 from sepl_core.progress import Progress, silent
@@ -22,7 +24,8 @@ from sepl_core.wording import OTHER_CAMERA, UNFAMILIAR
 from sepl_core.workspace import files, records, runs, studies
 from sepl_core.workspace.runs import Run
 
-CHUNK = 256
+CHUNK = 512
+"""Images that are looked up in the cache, and then answered, at a time."""
 
 
 @dataclass
@@ -61,16 +64,17 @@ class Diagnoser:
     def features(self, items: Sequence[Item], problems: dict[int, str]) -> Iterator[np.ndarray]:
         """One vector for each item. Those that cannot be read get a blank one, and an entry in `problems`."""
 
-        def load(index: int) -> np.ndarray:
+        def load(start: int, offset: int) -> np.ndarray:
             try:
-                return network_input(items[index].read(), SIDE)
+                return network_input(items[start + offset].read(), SIDE)
             except SeplError as error:
-                problems[index] = str(error)
+                problems[start + offset] = str(error)
                 return np.zeros((SIDE, SIDE, 3), np.uint8)
 
-        keys = [_fingerprint(item) for item in items]
-        streams = [encoder.recalled(files.home("cache"), keys, load) for encoder in self.encoders]
-        return map(np.concatenate, zip(*streams, strict=True))
+        for start in range(0, len(items), CHUNK):
+            keys = list(ahead((partial(_fingerprint, item) for item in items[start : start + CHUNK]), CHUNK))
+            streams = [encoder.recalled(files.home("cache"), keys, partial(load, start)) for encoder in self.encoders]
+            yield from map(np.concatenate, zip(*streams, strict=True))
 
     def answer(self, items: Sequence[Item], progress: Progress = silent) -> list[Answer]:
         answers: list[Answer] = []

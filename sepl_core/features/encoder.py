@@ -14,6 +14,7 @@ from sepl_core.data import decode
 from sepl_core.errors import SeplError
 from sepl_core.features import weights
 from sepl_core.features.cache import Cache, fill
+from sepl_core.features.kept import kept
 from sepl_core.features.pooling import Cut, Layer
 from sepl_core.progress import Progress, silent
 
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 
 RECIPE = "squash to 224; token, mean, centre, spread; 1"
 """Part of every cache key. Change it with the resizing, the taps or the pooling."""
-RECALLED = 2048
-"""Vectors that are read from the cache at a time."""
 
 
 class Encoder:
@@ -73,25 +72,23 @@ class Encoder:
         """A float16 vector for each image, with nothing written to disk."""
         from sepl_core.features import runtime
 
-        key = self.network_digest if self.lasting else ""
         with self._lock:
-            self._runner = self._runner or runtime.runner_for(lambda: self.network, key)
+            self._runner = self._runner or runtime.runner_for(lambda: self.network, self._kept_as)
         return map(to_half, self._runner(loaders))
 
     def recalled(self, folder: Path, keys: Sequence[str], load: Callable[[int], np.ndarray]) -> Iterator[np.ndarray]:
         """As `run`, but what the cache holds under `keys` is not computed again. Nothing is added to it."""
         cache = self._cache(folder)
-        for start in range(0, len(keys), RECALLED):
-            some = keys[start : start + RECALLED]
-            found = dict(cache.get(some)) if cache.path.exists() else {}
-            missing = [partial(load, row) for row, key in enumerate(some, start) if key not in found]
-            fresh = self.run(missing) if missing else iter(())
-            yield from (np.frombuffer(found[key], np.float16) if key in found else next(fresh) for key in some)
+        found = dict(cache.get(keys)) if cache.path.exists() else {}
+        missing = [partial(load, row) for row, key in enumerate(keys) if key not in found]
+        fresh = self.run(missing) if missing else iter(())
+        return (np.frombuffer(found[key], np.float16) if key in found else next(fresh) for key in keys)
 
     def layers(self, folder: Path) -> list[Layer]:
         cache = self._cache(folder)
         if not (stored := dict(cache.get(["taps"])).get("taps")):
-            cache.put([("taps", stored := json.dumps(self.network.layers()).encode())])
+            stored = kept(self._kept_as, "taps", lambda: json.dumps(self.network.layers()).encode())
+            cache.put([("taps", stored)])
         return [Layer(*layer) for layer in json.loads(stored)]
 
     def cached(
@@ -102,6 +99,10 @@ class Encoder:
         for rows, vector in fill(self._cache(folder), keys, load, self.run, progress):
             features[rows] = vector
         return features
+
+    @property
+    def _kept_as(self) -> str:
+        return self.network_digest if self.lasting else ""
 
     def _cache(self, folder: Path) -> Cache:
         return Cache(folder / f"{self.digest}.sqlite")

@@ -4,26 +4,22 @@ import itertools
 import logging
 import os
 import platform
-import sqlite3
 import sys
-import tempfile
 import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from huggingface_hub import cached_assets_path
 from torch import nn
 
 from sepl_core.errors import is_out_of_memory
 from sepl_core.features import device
-from sepl_core.features.cache import Cache
+from sepl_core.features.kept import kept
 from sepl_core.features.pooling import SIDE
 
 Loader = Callable[[], np.ndarray]
@@ -31,9 +27,8 @@ Runner = Callable[[Iterable[Loader]], Iterator[np.ndarray]]
 """Yields one feature vector for each loader, in order."""
 T = TypeVar("T")
 TOLERANCE = 0.08
+"""The relative difference from torch that bfloat16 can explain."""
 WORKERS = os.cpu_count() or 1
-CONVERTED = ("graph", "weights", "answer")
-"""The parts of a converted network. The answer is torch's, for a test image."""
 
 
 def runner_for(network: Callable[[], nn.Module], key: str = "") -> Runner:
@@ -94,25 +89,28 @@ class OpenVinoRunner:
         sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
         import openvino
 
-        ramp = torch.arange(SIDE)
-        example = ((ramp[:, None, None] * ramp[:, None] // 97 + torch.tensor([0, 60, 150])) % 256).to(torch.uint8)[None]
-        store = Cache(cached_assets_path("sepl", "openvino", openvino.__version__) / f"{key}.sqlite") if key else None
-        if len(parts := dict(store.get(CONVERTED)) if store else {}) < len(CONVERTED):
-            parts = dict(zip(CONVERTED, _convert(network(), example), strict=True))
-            if store:
-                # On a full disk, or past SQLite's 1 GB for a value, it is only converted again next time.
-                with suppress(sqlite3.Error, OverflowError):
-                    store.put(list(parts.items()))
+        core = openvino.Core()
+        precision = "bf16" if device.fast_dtype() == torch.bfloat16 else "f32"
         options = {
             "PERFORMANCE_HINT": "THROUGHPUT",
             "NUM_STREAMS": torch.get_num_threads(),
-            "INFERENCE_PRECISION_HINT": "bf16" if device.fast_dtype() == torch.bfloat16 else "f32",
+            "INFERENCE_PRECISION_HINT": precision,
             "ENABLE_CPU_PINNING": False,
         }
-        core = openvino.Core()
-        self.compiled = core.compile_model(core.read_model(parts["graph"], parts["weights"]), "CPU", options)
+        network = cache(network)
+        example = _test_image()
+
+        def compile_anew() -> bytes:
+            return core.compile_model(_converted(network(), example), "CPU", options).export_model().getvalue()
+
+        def torchs_answer() -> bytes:
+            with torch.no_grad():
+                return network()(example).numpy().tobytes()
+
+        build = f"OpenVINO {openvino.__version__}, {precision}, {torch.backends.cpu.get_cpu_capability()}"
+        self.compiled = core.import_model(kept(key, build, compile_anew), "CPU", options)
         found = next(self([lambda: example[0].numpy()]))
-        expected = np.frombuffer(parts["answer"], np.float32)
+        expected = np.frombuffer(kept(key, "answer", torchs_answer), np.float32)
         if not np.linalg.norm(found - expected) < TOLERANCE * np.linalg.norm(expected):
             raise RuntimeError("OpenVINO disagrees with torch, which draws the maps")
 
@@ -133,12 +131,16 @@ class OpenVinoRunner:
         return ahead(map(task, loaders), 8 * WORKERS)
 
 
-def _convert(network: nn.Module, example: torch.Tensor) -> tuple[bytes, bytes, bytes]:
+def _test_image() -> torch.Tensor:
+    """Coloured fringes that grow finer towards one corner."""
+    ramp = torch.arange(SIDE)
+    fringes = ramp[:, None, None] * ramp[:, None] // 97 + torch.tensor([0, 60, 150])
+    return (fringes % 256).to(torch.uint8)[None]
+
+
+def _converted(network: nn.Module, example: torch.Tensor) -> Any:
     import openvino
 
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), tempfile.TemporaryDirectory() as folder:
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network, example, check_trace=False)
-        path = Path(folder, "network.xml")
-        graph = openvino.convert_model(traced, input=list(example.shape), example_input=example)
-        openvino.save_model(graph, path, compress_to_fp16=False)
-        return path.read_bytes(), path.with_suffix(".bin").read_bytes(), network(example).numpy().tobytes()
+        return openvino.convert_model(traced, input=list(example.shape), example_input=example)

@@ -102,7 +102,10 @@ class WithTuned(Features):
     """Frozen features, and a tuned network's for just those images that it is asked about. `array` stays frozen."""
 
     def __init__(self, frozen: Features, tuned: Encoder) -> None:
-        vars(self).update(vars(frozen))
+        self.study = frozen.study
+        self.progress = frozen.progress
+        self.shas = frozen.shas
+        self.array = frozen.array
         self.encoders = [*frozen.encoders, tuned]
         self.layers = [*frozen.layers, tuned.layers(files.home("cache"))[0]._replace(name=TUNED_VOTER)]
 
