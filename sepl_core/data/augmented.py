@@ -9,7 +9,7 @@ from sepl_core.seeds import rng_for
 RECIPE = "augmented view 1"
 """Part of the cache key of each view. Change it with any change below."""
 
-# As for the base learners, less the change of hue: colour is evidence on skin, and one view cannot average it out.
+# The base learners share these, and change the hue too. One fixed view must not, since colour is evidence on skin.
 CROP_AREA = (0.7, 1.0)
 CROP_ASPECT = 4 / 3
 JITTER = 0.3

@@ -6,9 +6,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms import v2
 
-CROP_AREA = (0.7, 1.0)
-JITTER = 0.3
-GREY_SHARE = 0.1
+from sepl_core.data.augmented import CROP_AREA, GREY_SHARE, JITTER
 
 
 def augment(pixels: Tensor, mirror: bool) -> Tensor:

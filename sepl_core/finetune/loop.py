@@ -2,35 +2,37 @@
 
 import copy
 import gc
-import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from sepl_core.data import in_use
 from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.features import device
 from sepl_core.features.runtime import WORKERS, ahead
+from sepl_core.finetune.checkpoint import Checkpoint
 from sepl_core.finetune.learners import Erm
 from sepl_core.seeds import rng_for, seed_for
 
 HEAD_RATE = 10
 """The head starts from nothing, so it learns this many times faster."""
 MOST_DOMAINS = 8
+"""Pools that a batch draws from. Each adds its own images to every step."""
 CHECKS = 5
 CHECK_EVERY_AT_MOST = 300
+"""A run is checked and saved CHECKS times, and a long one at least once in this many steps."""
+BETA2 = 0.999
+"""Adam's usual."""
 BATCHES_AHEAD = WORKERS + 2
 """Each has a thread of its own, so every core decodes while some wait for the disk."""
 CLASSIFIED_TOGETHER = 32
+"""Images in a batch at a check, while memory allows."""
 SMALLEST_PIECE = 2
 """Images. A batch norm that is free needs more than one."""
 
@@ -81,7 +83,8 @@ def domain_pools(domains: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
 @torch.no_grad()
 def classify(learner: Erm, task: Task, rows: np.ndarray) -> np.ndarray:
     learner.eval()
-    parts = np.array_split(rows, min(len(rows), math.ceil(len(rows) * learner.pieces / CLASSIFIED_TOGETHER)) or 1)
+    batches = math.ceil(len(rows) * learner.pieces / CLASSIFIED_TOGETHER)
+    parts = np.array_split(rows, min(batches, len(rows)) or 1)
     fetched = ahead((partial(task.fetch, part) for part in parts), BATCHES_AHEAD)
     with device.autocast():
         logits = [learner(task.prepare(_on_device(part), False)) for part in fetched]
@@ -115,50 +118,40 @@ def _train_within_memory(
 def _train(
     learner: Erm, task: Task, rows: np.ndarray, validation: np.ndarray, steps: int, checkpoint: Path
 ) -> list[dict[str, float]]:
-    pools = domain_pools(task.domains, rows)
-    pools = [pools[index % len(pools)] for index in range(learner.domains)]
     rate = task.rate * learner.rate_factor
-    shares = [*learner.body_rates(), (learner.head_parameters(), HEAD_RATE)]
-    groups: list[dict[str, Any]] = [{"params": parameters} for parameters, _ in shares]
-    fused = device.best_device().type != "mps"  # there, torch 2.11's fused step ignores the scaler and its overflows
-    optimiser = torch.optim.Adam(groups, rate, (learner.beta1, 0.999), weight_decay=task.weight_decay, fused=fused)
+    optimiser = _adam(learner, rate, task.weight_decay)
     scaler = torch.amp.GradScaler(device.best_device().type, enabled=device.fast_dtype() == torch.float16)
-    judged = copy.deepcopy(learner) if learner.average_from is not None else learner
-    saved = _Checkpoint(checkpoint, {"now": learner, "mean": judged}, [optimiser, *_own_optimisers(learner)], scaler)
-    every = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS))
+    judged = learner
+    modules: dict[str, nn.Module] = {"now": learner}
+    if learner.average_from is not None:
+        judged = copy.deepcopy(learner)
+        modules["mean"] = judged
+    saved = Checkpoint(checkpoint, modules, [optimiser, *_own_optimisers(learner)], scaler)
     first = saved.restore()
+    shares = [share for _, share in _rate_shares(learner)]
+    check_every = min(CHECK_EVERY_AT_MOST, math.ceil(task.steps / CHECKS))
 
-    def draw(step: int) -> tuple[np.ndarray, np.ndarray]:
-        rng = rng_for(task.seed, "batch", step)
-        batch = np.stack([rng.choice(pool, learner.batch, p=_chances(task, pool)) for pool in pools])
-        return task.vary(task.fetch(batch.ravel()), rng), task.labels[batch]
-
-    batches = ahead((partial(draw, step) for step in range(first, steps)), BATCHES_AHEAD)
-    for step, (inputs, labels) in enumerate(batches, first):
+    for step, (inputs, labels) in enumerate(_batches(learner, task, rows, range(first, steps)), first):
         task.tick(step, steps)
         torch.manual_seed(seed_for(task.seed, "step", step))
         if learner.restart_at is not None and step == math.ceil(learner.restart_at * task.steps):
             optimiser.state.clear()  # the penalty jumps here, and Adam's old scales would mislead it
+        pace = learner.pace((step + 0.5) / task.steps)
+        for group, share in zip(optimiser.param_groups, shares, strict=True):
+            group["lr"] = rate * share * pace
+
         learner.eval()  # batch norm stays frozen unless the learner frees it
         batch = task.prepare(_on_device(inputs), True).unflatten(0, labels.shape)
         with device.autocast():
             loss = learner.loss(batch, _on_device(labels), step / task.steps)
-        optimiser.zero_grad()
-        scaler.scale(loss).backward()
-        if learner.largest_gradient:
-            scaler.unscale_(optimiser)
-            nn.utils.clip_grad_norm_(learner.parameters(), learner.largest_gradient)
-        for group, (_, share) in zip(optimiser.param_groups, shares, strict=True):
-            group["lr"] = rate * share * learner.pace((step + 0.5) / task.steps)
-        scaler.step(optimiser)
-        scaler.update()
+        _descend(learner, loss, optimiser, scaler)
+
+        done = step + 1
         if learner.average_from is not None:
-            _follow(judged, learner, 1 / max(1, step + 1 - round(learner.average_from * task.steps)))
-        if (step + 1) % every == 0 or step + 1 == steps:
-            check = {"step": step + 1.0}
-            if len(validation):
-                check["validation"] = float((classify(judged, task, validation) == task.labels[validation]).mean())
-                check |= task.watch(partial(classify, judged, task)) if task.watch else {}
+            averaged = max(1, done - round(learner.average_from * task.steps))
+            _add_to_mean(judged, learner, averaged)
+        if done % check_every == 0 or done == steps:
+            check = _check(judged, task, validation, done)
             saved.history.append(check)
             if _best(saved.history) is check:
                 saved.best = _weights_of(judged)
@@ -166,6 +159,49 @@ def _train(
     learner.load_state_dict(saved.best)
     learner.eval()
     return saved.history
+
+
+def _rate_shares(learner: Erm) -> list[tuple[list[nn.Parameter], float]]:
+    return [*learner.body_rates(), (learner.head_parameters(), HEAD_RATE)]
+
+
+def _adam(learner: Erm, rate: float, weight_decay: float) -> torch.optim.Adam:
+    groups: list[dict[str, Any]] = [{"params": parameters} for parameters, _ in _rate_shares(learner)]
+    fused = device.best_device().type != "mps"  # there, torch 2.11's fused step ignores the scaler and its overflows
+    return torch.optim.Adam(groups, rate, (learner.beta1, BETA2), weight_decay=weight_decay, fused=fused)
+
+
+def _batches(learner: Erm, task: Task, rows: np.ndarray, steps: range) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each step's inputs, one domain after another, and its labels as (domains, images a domain)."""
+    pools = domain_pools(task.domains, rows)
+    pools = [pools[index % len(pools)] for index in range(learner.domains)]
+
+    def draw(step: int) -> tuple[np.ndarray, np.ndarray]:
+        rng = rng_for(task.seed, "batch", step)
+        batch = np.stack([rng.choice(pool, learner.batch, p=_chances(task, pool)) for pool in pools])
+        return task.vary(task.fetch(batch.ravel()), rng), task.labels[batch]
+
+    return ahead((partial(draw, step) for step in steps), BATCHES_AHEAD)
+
+
+def _descend(learner: Erm, loss: Tensor, optimiser: torch.optim.Optimizer, scaler: torch.amp.GradScaler) -> None:
+    optimiser.zero_grad()
+    scaler.scale(loss).backward()
+    if learner.largest_gradient:
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(learner.parameters(), learner.largest_gradient)
+    scaler.step(optimiser)
+    scaler.update()
+
+
+def _check(learner: Erm, task: Task, validation: np.ndarray, step: int) -> dict[str, float]:
+    check = {"step": float(step)}
+    if len(validation):
+        right = classify(learner, task, validation) == task.labels[validation]
+        check["validation"] = float(right.mean())
+        if task.watch:
+            check |= task.watch(partial(classify, learner, task))
+    return check
 
 
 def _chances(task: Task, pool: np.ndarray) -> np.ndarray | None:
@@ -190,58 +226,8 @@ def _on_device(array: np.ndarray) -> Tensor:
 
 
 @torch.no_grad()
-def _follow(mean: nn.Module, learner: nn.Module, weight: float) -> None:
+def _add_to_mean(mean: nn.Module, learner: nn.Module, count: int) -> None:
+    """mean ← mean + (weights - mean) / count, where `count` includes these weights."""
     for kept, current in zip(mean.state_dict().values(), learner.state_dict().values(), strict=True):
         if kept.is_floating_point():
-            kept.lerp_(current, weight)
-
-
-class _Checkpoint:
-    def __init__(
-        self, path: Path, modules: dict[str, Erm], optimisers: list[torch.optim.Optimizer], scaler: torch.amp.GradScaler
-    ) -> None:
-        self.scaler = scaler
-        self.path = path
-        self.optimisers = optimisers
-        self.modules = {"now": modules["now"]} if modules["now"] is modules["mean"] else modules
-        self.best: dict[str, Tensor] = {}
-        self.history: list[dict[str, float]] = []
-
-    def save(self) -> None:
-        states = {name: module.state_dict() for name, module in self.modules.items()} | {"best": self.best}
-        for number, optimiser in enumerate(self.optimisers):
-            states |= {f"adam {number} {index}": state for index, state in optimiser.state_dict()["state"].items()}
-        flat = {
-            f"{name}/{key}": value.detach().cpu().contiguous().clone()
-            for name, state in states.items()
-            for key, value in state.items()
-        }
-        partial_path = self.path.with_name(self.path.name + ".partial")
-        notes = {"history": json.dumps(self.history), "scaler": json.dumps(self.scaler.state_dict())}
-        partial_path.write_bytes(safetensors.torch.save(flat, notes))
-        in_use.move(partial_path, self.path)
-
-    def restore(self) -> int:
-        """The step to go on from. A missing or damaged file means the start."""
-        states: dict[str, dict[str, Tensor]] = {}
-        try:
-            with safe_open(self.path, "pt") as file:
-                self.history = json.loads(file.metadata()["history"])
-                scaling = json.loads(file.metadata().get("scaler", "{}"))
-                for name in file.offset_keys():
-                    part, _, key = name.partition("/")
-                    states.setdefault(part, {})[key] = file.get_tensor(name).clone()
-        except (FileNotFoundError, SafetensorError):
-            return 0
-        self.best = states["best"]
-        if scaling:  # only float16 has any
-            self.scaler.load_state_dict(scaling)
-        for name, module in self.modules.items():
-            module.load_state_dict(states[name])
-        for number, optimiser in enumerate(self.optimisers):
-            own = {int(name.split()[2]): state for name, state in states.items() if name.startswith(f"adam {number} ")}
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": own})
-            for parameter, state in optimiser.state.items():  # fused Adam needs each moment laid out as its weight is
-                for moment in ("exp_avg", "exp_avg_sq"):
-                    state[moment] = torch.empty_like(parameter).copy_(state[moment])
-        return int(self.history[-1]["step"])
+            kept.lerp_(current, 1 / count)

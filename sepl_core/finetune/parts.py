@@ -47,7 +47,7 @@ class Tail(nn.Module):
 
 
 class _Reached(Exception):
-    pass
+    """Ends a forward pass early, and carries the activations out."""
 
 
 class Trunk(nn.Module):
@@ -57,6 +57,7 @@ class Trunk(nn.Module):
         super().__init__()
         self.network = network
         self.first = [Tail(network, blocks).requires_grad_(False).blocks[0]]
+        """The block to stop before. In a list, so that torch does not register it a second time."""
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.hidden(pixels).flatten(1).float()
@@ -69,7 +70,8 @@ class Trunk(nn.Module):
             try:
                 self.network(pixels)
             except _Reached as reached:
-                return reached.args[0].movedim(1, -1) if reached.args[0].ndim == 4 else reached.args[0]
+                (hidden,) = reached.args
+                return hidden.movedim(1, -1) if hidden.ndim == 4 else hidden
         raise SeplError("This network's last blocks cannot be run by themselves. Fine-tune the whole network.")
 
 

@@ -12,17 +12,22 @@ from sepl_core.finetune.learners.erm import Erm
 BLOCKS = 9
 """Where the network is cut off. On medical images the last three of twelve add little."""
 TUNED_BLOCKS = 6
+"""The last of those. The earlier ones stay frozen, and need no gradient."""
 RATE = 8e-5
 BLOCK_DECAY = 0.85
 """Each block learns at this share of the next one's rate."""
 WARM_UP = 0.1
+"""The share of the steps in which the rate rises. It then falls to zero."""
 PATCHES = 100
 """Of 256. A step costs 2.7 times less, and sees every patch at its full size."""
 PATCH_BELL = 0.35
+"""The deviation of the Gaussian that patches are drawn by, in widths of the frame."""
 WHOLE_FROM = 0.96
 """The last steps see every patch, as the answers will."""
 CELL_SMOOTHING = 20
+"""Images added to each class's count in each domain, so that a handful is not drawn over and over."""
 SHARE_FLOOR = 0.02
+"""Added to each class's share, so that a class that a domain lacks has a finite offset."""
 
 
 class SomePatches(nn.Module):
@@ -93,6 +98,8 @@ def balance(targets: np.ndarray, domains: np.ndarray) -> tuple[np.ndarray, np.nd
         np.add.at(sums, codes, values)
         return sums[codes]
 
-    chances = ((targets * by_domain(targets)).sum(axis=1) + CELL_SMOOTHING) ** -0.5
+    cell_sizes = (targets * by_domain(targets)).sum(axis=1)
+    chances = (cell_sizes + CELL_SMOOTHING) ** -0.5
     drawn = by_domain(targets * chances[:, None])
-    return chances, np.log(drawn / drawn.sum(axis=1, keepdims=True) + SHARE_FLOOR)
+    shares = drawn / drawn.sum(axis=1, keepdims=True)
+    return chances, np.log(shares + SHARE_FLOOR)

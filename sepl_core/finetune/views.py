@@ -10,9 +10,11 @@ from sepl_core.data.camera import another_look
 SMALLEST_CROP = 0.5
 """Of the frame's area."""
 STRETCH = 0.15
+"""The logarithm of the most that the width grows, while the height shrinks as much."""
 OFF_CENTRE = 0.6
 """How much of the room that a crop leaves it may move by. What matters is usually in the middle."""
 UPRIGHT_DEGREES = 10
+"""The most that an image with a top and a bottom is tilted."""
 OTHER_CAMERA_SHARE = 0.6
 
 

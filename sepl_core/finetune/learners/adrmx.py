@@ -10,8 +10,11 @@ from sepl_core.finetune.learners.erm import Erm
 
 ADVERSARIAL_WEIGHT = 0.75
 TEMPERATURE = 0.07
+"""Of the contrastive loss."""
 DISCRIMINATOR_STEPS = 2
+"""For each step of the network."""
 DISCRIMINATOR_RATE = 3e-4
+DISCRIMINATOR_WIDTH = 256
 
 
 class Adrmx(Erm):
@@ -24,9 +27,10 @@ class Adrmx(Erm):
         self.domain_featurizer = copy.deepcopy(featurizer)
         self.domain_head = nn.Linear(width, domains)
         self.invariant_head = nn.Linear(width, head.out_features)
-        self.discriminator = nn.Sequential(nn.Linear(width, 256), nn.ReLU(), nn.Linear(256, domains)).requires_grad_(
-            False
+        self.discriminator = nn.Sequential(
+            nn.Linear(width, DISCRIMINATOR_WIDTH), nn.ReLU(), nn.Linear(DISCRIMINATOR_WIDTH, domains)
         )
+        self.discriminator.requires_grad_(False)  # only its own optimiser trains it
         self.own_optimiser = torch.optim.Adam(self.discriminator.parameters(), DISCRIMINATOR_RATE, (self.beta1, 0.9))
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
@@ -37,7 +41,8 @@ class Adrmx(Erm):
         of_domain = self.in_pieces(self.domain_featurizer, inputs)
         invariant = of_label - of_domain
         same_class = labels[:, None] == labels
-        remixed = invariant + of_domain[torch.rand(same_class.shape).to(labels.device).mul(same_class).argmax(1)]
+        random_classmate = torch.rand(same_class.shape).to(labels.device).mul(same_class).argmax(1)
+        remixed = invariant + of_domain[random_classmate]
         with torch.autocast(inputs.device.type, enabled=False):
             self.train_discriminator(invariant.detach(), domains)
             return (
@@ -60,7 +65,10 @@ class Adrmx(Erm):
 
 
 def contrastive(features: Tensor, same_class: Tensor) -> Tensor:
-    """Supervised contrastive loss: an image should be nearer to those of its class than to the rest."""
+    """Supervised contrastive loss: an image should be nearer to those of its class than to the rest.
+
+    -mean_i mean_{j of i's class} log softmax_{j ≠ i}(cosine(i, j) / TEMPERATURE)
+    """
     itself = torch.eye(len(features), dtype=torch.bool, device=features.device)
     unit = normalize(features, dim=1, eps=1e-2)  # the two encoders start equal, so their difference starts at zero
     log_p = (unit @ unit.T / TEMPERATURE).masked_fill(itself, -1e4).log_softmax(1)

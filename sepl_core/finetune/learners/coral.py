@@ -8,6 +8,7 @@ from torch import Tensor
 from sepl_core.finetune.learners.erm import Erm, risks
 
 WEIGHT = 1.0
+"""Of the gap. DomainBed's default."""
 
 
 class Coral(Erm):
@@ -19,7 +20,10 @@ class Coral(Erm):
 
 
 def gap(features: Tensor) -> Tensor:
-    """Mean squared gaps. Covariances are compared through image-by-image products, which are far smaller."""
+    """|μ_a - μ_b|² / width + |C_a - C_b|² / width², as a mean over the pairs of domains.
+
+    With C = XᵀX, |C_a - C_b|² = |X_a X_aᵀ|² + |X_b X_bᵀ|² - 2 |X_a X_bᵀ|². Those products are far smaller than C.
+    """
     domains, images, width = features.shape
     means = features.mean(1)
     centred = (features - means[:, None]) / ((images - 1) * width) ** 0.5

@@ -6,6 +6,7 @@ from torch import Tensor
 from sepl_core.finetune.learners.erm import Erm, risks
 
 WARM_UP = 0.1
+"""The share of the steps in which only the head learns."""
 
 
 class ErmPlusPlus(Erm):

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from sepl_core.finetune.learners.erm import Erm, risks
 
 STEP = 0.01
+"""η, in weight ∝ exp(η Σ losses so far). DomainBed's default."""
 
 
 class GroupDro(Erm):

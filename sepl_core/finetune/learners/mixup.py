@@ -6,6 +6,7 @@ from torch import Tensor
 from sepl_core.finetune.learners.erm import Erm, risks
 
 ALPHA = 0.2
+"""Each blend's share is drawn from Beta(ALPHA, ALPHA). DomainBed's default."""
 
 
 class Mixup(Erm):

@@ -5,6 +5,7 @@ from torch import Tensor
 from sepl_core.finetune.learners.erm import Erm, risks
 
 WEIGHT = 10.0
+"""Of the variance, once the warm-up is over. DomainBed's default."""
 
 
 class Vrex(Erm):
@@ -12,4 +13,5 @@ class Vrex(Erm):
 
     def loss(self, inputs: Tensor, labels: Tensor, progress: float) -> Tensor:
         losses = risks(self.head(self.encode(inputs)), labels)
-        return losses.mean() + (WEIGHT if progress >= self.restart_at else 1) * losses.var(correction=0)
+        weight = WEIGHT if progress >= self.restart_at else 1
+        return losses.mean() + weight * losses.var(correction=0)
