@@ -31,6 +31,7 @@ PROOF = frozenset(
 YES = frozenset({"yes", "y", "true", "1", "x"})
 NO = frozenset({"no", "n", "false", "0"})
 MOST_VALUES = 50
+"""Listed in one message."""
 WORDS = {
     "histo": "pathology",
     "follow_up": "follow-up",

@@ -15,7 +15,12 @@ CLASSES = ("Even mole", "Irregular dark lesion", "Scaly patch", "Red spot")
 SERIOUS = ("Irregular dark lesion",)
 SKIN = {"North": (228, 190, 175), "East": (215, 172, 140), "South": (226, 178, 186), "West": (190, 150, 128)}
 PIGMENT = ((138, 92, 62), (92, 60, 50), (168, 126, 88), (168, 70, 84))
+CLASS_SHARES = (0.37, 0.23, 0.23, 0.17)
+TWICE_SHARE = 0.25
+"""Of the lesions, which are photographed twice."""
+QUALITY = 92
 WRONG_SHARE = 0.12
+"""Of the lesions, whose label is another class at random."""
 
 
 def write_demo(folder: Path, per_site: int = 80, seed: int = 0) -> Path:
@@ -26,15 +31,15 @@ def write_demo(folder: Path, per_site: int = 80, seed: int = 0) -> Path:
     for site in SKIN:
         end = len(rows) + per_site
         while len(rows) < end:
-            kind = int(rng.choice(4, p=[0.37, 0.23, 0.23, 0.17]))
+            kind = int(rng.choice(len(CLASSES), p=CLASS_SHARES))
             lesion = len(rows)
-            label = (kind + rng.integers(1, 4)) % 4 if rng.random() < WRONG_SHARE else kind
+            label = (kind + rng.integers(1, len(CLASSES))) % len(CLASSES) if rng.random() < WRONG_SHARE else kind
             person = [5 * rng.integers(4, 17), rng.choice(["female", "male"])]
-            for _ in range(min(end - len(rows), 1 + (rng.random() < 0.25))):
+            photos = 2 if rng.random() < TWICE_SHARE else 1
+            for _ in range(min(photos, end - len(rows))):
                 name = f"synthetic_{len(rows):04}.jpg"
-                Image.fromarray(_photograph(*_lesion(kind, rng_for("lesion", lesion)), site, rng)).save(
-                    folder / name, quality=92
-                )
+                pixels = _photograph(*_lesion(kind, rng_for("lesion", lesion)), site, rng)
+                Image.fromarray(pixels).save(folder / name, quality=QUALITY)
                 rows.append([name, CLASSES[label], f"{site} site", f"lesion {lesion}", *person, CLASSES[kind]])
     with open(folder / "labels.csv", "w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([["image", "label", "domain", "group", "age", "sex", "drawn_as"], *rows])
@@ -45,7 +50,7 @@ def new_picture(number: int) -> bytes:
     """A JPEG that is not in the demo study."""
     rng = rng_for("new picture", number)
     pixels = _photograph(*_lesion(number % len(CLASSES), rng), str(rng.choice(list(SKIN))), rng)
-    return encode(Image.fromarray(pixels), quality=92)
+    return encode(Image.fromarray(pixels), quality=QUALITY)
 
 
 def _blotches(rng: np.random.Generator, cells: int) -> np.ndarray:

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 NEIGHBOURS = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
-BRIGHTEST, WHITE = zip(
-    *((top >> half, top) for top in (2**bits - 1 for bits in (8, 10, 12, 14, 16)) for half in (1, 0)), strict=True
-)
+FULL_SCALES = [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
+BRIGHTEST = [value for full in FULL_SCALES for value in (full // 2, full)]
+WHITE = [full for full in FULL_SCALES for _ in range(2)]
 """An image whose brightest value is in the upper half of a usual depth has that depth. Between two depths white rises
 gradually, so that 4,100 in place of 4,090 does not make an image four times darker."""
 
@@ -16,7 +16,8 @@ def to_8_bits(pixels: np.ndarray) -> np.ndarray:
     values = np.nan_to_num(pixels.astype(np.float32), posinf=0, neginf=0)
     low, high = extremes(values)
     if pixels.dtype.kind != "f" and low >= 0 and high <= WHITE[-1]:
-        low, high = 0, float(np.interp(high, BRIGHTEST, WHITE))
+        low = 0
+        high = float(np.interp(high, BRIGHTEST, WHITE))
     return ((values - low) * (255 / ((high - low) or 1))).clip(0, 255).round().astype(np.uint8)
 
 

@@ -22,6 +22,8 @@ DETAILS = (
 )
 SEXES = {"F": "female", "M": "male", "O": "other"}
 UNITS_IN_A_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+PREAMBLE = 128  # bytes that may hold anything
+SIGNATURE_END = PREAMBLE + 4
 IMAGE_GROUP = 0x0028  # the tags that describe the pixels
 TOP_BAND = 90  # older patients are so few that a narrower band could identify one
 OLDEST = 115  # a greater age comes from a stand-in birth date, such as 1 January 1900
@@ -35,7 +37,7 @@ class Window(NamedTuple):
 
 
 def is_dicom(data: bytes) -> bool:
-    return data[128:132] == b"DICM"
+    return data[PREAMBLE:SIGNATURE_END] == b"DICM"
 
 
 def patient_id(data: bytes) -> str:

@@ -16,11 +16,13 @@ from sepl_core.progress import Progress, silent
 
 DATAVERSE = "https://dataverse.harvard.edu/api/access/datafile/"
 SIZES = (28, 64, 128, 224)
+"""MedMNIST's, in pixels a side."""
 RETRIES = 3
 """Of tries that get no further. One that does costs none, so that a line which keeps dropping still gets there."""
 CHUNK_BYTES = 1 << 18
 """Between reports, and so between looks at Cancel: two seconds on a line of 1 Mbit/s."""
 SILENT_SECONDS = 30
+"""A server that sends nothing for this long has dropped the line."""
 HEADERS = {"User-Agent": "SEPL", "Accept-Encoding": "identity"}
 """Dataverse turns away Python's own User-Agent, and a range must count the file's bytes, not compressed ones."""
 

@@ -20,6 +20,8 @@ WORDS = {
 }
 LEAST_DEVIATION = 0.02
 """Keeps a measure on which all images agree, as colour does on X-rays, from making a trifle noticeable."""
+TINY = 1e-3
+"""Keeps a ratio finite on a black or flat image."""
 
 
 @dataclass
@@ -39,9 +41,9 @@ class Look:
 
 def look_of(images: Iterable[np.ndarray]) -> Look:
     values = np.array([_measures(pixels.astype(np.float32) / 255) for pixels in images], float)
-    return Look(
-        *(dict(zip(WORDS, each.round(3).tolist(), strict=True)) for each in (np.median(values, 0), values.std(0)))
-    )
+    medians = np.median(values, axis=0).round(3).tolist()
+    deviations = values.std(axis=0).round(3).tolist()
+    return Look(dict(zip(WORDS, medians, strict=True)), dict(zip(WORDS, deviations, strict=True)))
 
 
 def _measures(image: np.ndarray) -> list[float]:
@@ -50,12 +52,9 @@ def _measures(image: np.ndarray) -> list[float]:
     middle = image[2 * edge : -2 * edge, 2 * edge : -2 * edge]
     grey = middle.mean(axis=2)
     corners = np.r_[:edge, -edge:0]
-    detail = np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean()
-    return [
-        grey.mean(),
-        (middle[..., 0] - middle[..., 2]).mean(),
-        (np.ptp(middle, axis=2) / (middle.max(axis=2) + 1e-3)).mean(),
-        grey.std(),
-        detail / (grey.std() + 1e-3),
-        image[np.ix_(corners, corners)].mean(),
-    ]
+    brightness = grey.mean()
+    warmth = (middle[..., 0] - middle[..., 2]).mean()
+    saturation = (np.ptp(middle, axis=2) / (middle.max(axis=2) + TINY)).mean()
+    contrast = grey.std()
+    sharpness = np.abs(cv2.Laplacian(grey, cv2.CV_32F)).mean() / (contrast + TINY)
+    return [brightness, warmth, saturation, contrast, sharpness, image[np.ix_(corners, corners)].mean()]

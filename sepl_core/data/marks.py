@@ -13,12 +13,26 @@ BLACK = 45
 INK_BLUENESS = 22
 """How much bluer than the rest of the skin, on CIELAB's b axis."""
 INK_SHARE = 0.006
+"""Of the whole picture."""
 TICK_DEPTH = 14
 """Grey levels below its surroundings."""
+THIN = 7
+"""In pixels. A tick is narrower than this."""
+SHORTEST_TICK = 5
+LONGEST_TICK = SIDE // 6
+"""In pixels. Shorter marks are specks, and longer ones hairs."""
+SLACK_ALONG = 0.12
+SLACK_ACROSS = 0.25
+"""In steps. A long tick's centre lies off the line, so more is forgiven across it than along it."""
+CLEARANCE = 3
+"""In steps, to either side of a scale."""
 MOST_TICKS = 120
+"""The longest marks are tried, since the work is the square of their number."""
 TICKS_TRIED = 8
 TICKS_NEEDED = 7
+"""Of TICKS_TRIED places in a row, so many must hold a mark."""
 MOST_STRAYS = 10
+"""Marks beside a scale that are not on it."""
 
 
 def find(pixels: np.ndarray) -> tuple[bool, bool, bool]:
@@ -37,24 +51,31 @@ def _has_border(grey: np.ndarray) -> bool:
 
 def _has_ruler(grey: np.ndarray) -> bool:
     """Thin dark marks at equal steps along a line."""
-    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((7, 7), np.uint8))
-    _, _, boxes, centres = cv2.connectedComponentsWithStats((depth > TICK_DEPTH).astype(np.uint8))
-    length = boxes[:, 2:4].max(axis=1)
-    ticks = np.flatnonzero((length >= 5) & (length <= SIDE // 6))
-    centres = centres[ticks[np.argsort(-length[ticks])[:MOST_TICKS]]]
-    points = (centres @ [1, 1j]).astype(np.complex64)
+    points = _thin_marks(grey)
     if len(points) < TICKS_NEEDED:
         return False
+    # A scale may start at any mark, with the way to either of its two nearest as the step.
     gaps = points - points[:, None]
     steps = np.take_along_axis(gaps, np.argsort(np.abs(gaps))[:, 1:3], axis=1)
-    in_steps = gaps[:, None] / (steps[..., None] + 1e-6)
-    along = in_steps.real.round()
-    # A long tick's centre lies off the line, so more is forgiven across it than along it.
-    on_scale = (np.abs(in_steps.real - along) < 0.12) & (np.abs(in_steps.imag) < 0.25)
-    places = sum((on_scale & (along == place)).any(axis=2) for place in range(TICKS_TRIED))
+    in_steps = gaps[:, None] / (steps[..., None] + 1e-6)  # indexed by start, step and mark
+    along = in_steps.real
+    across = np.abs(in_steps.imag)
+    place = along.round()
+    on_scale = (np.abs(along - place) < SLACK_ALONG) & (across < SLACK_ACROSS)
+    filled = sum((on_scale & (place == tick)).any(axis=2) for tick in range(TICKS_TRIED))
     # In a busy texture some row of dots always fits, so a scale must stand clear of others.
-    beside = (np.abs(in_steps.real - TICKS_TRIED / 2) < TICKS_TRIED / 2) & (np.abs(in_steps.imag) < 3) & ~on_scale
-    return bool(((places >= TICKS_NEEDED) & (beside.sum(axis=2) <= MOST_STRAYS)).any())
+    beside = (np.abs(along - TICKS_TRIED / 2) < TICKS_TRIED / 2) & (across < CLEARANCE) & ~on_scale
+    return bool(((filled >= TICKS_NEEDED) & (beside.sum(axis=2) <= MOST_STRAYS)).any())
+
+
+def _thin_marks(grey: np.ndarray) -> np.ndarray:
+    """Their centres, as complex numbers, so that dividing by a step turns and scales them."""
+    depth = cv2.morphologyEx(grey, cv2.MORPH_BLACKHAT, np.ones((THIN, THIN), np.uint8))
+    _, _, boxes, centres = cv2.connectedComponentsWithStats((depth > TICK_DEPTH).astype(np.uint8))
+    length = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1)
+    ticks = np.flatnonzero((length >= SHORTEST_TICK) & (length <= LONGEST_TICK))
+    longest = ticks[np.argsort(-length[ticks])[:MOST_TICKS]]
+    return (centres[longest] @ [1, 1j]).astype(np.complex64)
 
 
 def _has_ink(pixels: np.ndarray) -> bool:

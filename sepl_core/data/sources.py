@@ -69,7 +69,7 @@ def kind_of(name: str, read: Callable[[int], bytes]) -> str:
         return suffix[1:]
     # Scanners give DICOM files any ending or a number, and Dataverse serves its table with no extension.
     try:
-        if dicom.is_dicom(read(132)):
+        if dicom.is_dicom(read(dicom.SIGNATURE_END)):
             return "image"
     except SeplError:
         return "other"
@@ -140,15 +140,11 @@ def _expand(path: str, name: str, named: bool) -> Iterator[Source]:
 
 def zip_entries(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[str, str]]:
     """Each visible file's key in the archive, and its name as a tidy relative path."""
-    limits.check(
-        sum(entry.file_size for entry in archive.infolist()), limits.UNPACKED_BYTES, f"unpacked bytes in {name}"
-    )
+    unpacked = sum(entry.file_size for entry in archive.infolist())
+    limits.check(unpacked, limits.UNPACKED_BYTES, f"unpacked bytes in {name}")
     for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):
-        parts = [
-            p
-            for p in PurePosixPath(readable_name(entry.filename).replace("\\", "/")).parts
-            if p not in ("/", "//", "..")
-        ]
+        path = PurePosixPath(readable_name(entry.filename).replace("\\", "/"))
+        parts = [part for part in path.parts if part not in ("/", "//", "..")]
         if parts and not entry.is_dir() and not any(map(is_hidden, parts)):
             yield entry.filename, "/".join(parts)
 

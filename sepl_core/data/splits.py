@@ -11,13 +11,16 @@ from sepl_core.data import columns, limits
 from sepl_core.errors import SeplError
 
 MOST_DISTINCT_NUMBERS = 12
+"""A column with more is a measurement, and is cut into ranges."""
+NUMERIC_SHARE = 0.9
+"""Of a column's filled cells, for it to count as numbers."""
 
 
 def domains_from(cells: pd.Series, cuts: Sequence[float] = ()) -> pd.Series:
     """A column's values, or bins of it where it is a measurement: at `cuts`, else at its quartiles. "" is unknown."""
     cells = columns.tidy(cells)
     values = columns.numbers(cells)
-    numeric = values.count() > 0.9 * (cells != "").sum()
+    numeric = values.count() > NUMERIC_SHARE * (cells != "").sum()
     if cuts and not numeric:
         raise SeplError(f'The column "{cells.name}" does not hold numbers, so it cannot be cut into ranges.')
     is_code = bool(columns.named(cells.to_frame(), "domain"))  # clinic numbers are names, not measurements
@@ -50,9 +53,11 @@ def link(count: int, shared: Sequence[pd.Series], pairs: Sequence[tuple[int, int
     for cells in shared:
         rows = np.flatnonzero(cells != "")
         codes = pd.factorize(cells.iloc[rows])[0]
-        edges.append(np.c_[rows, rows[np.unique(codes, return_index=True)[1]][codes]])
-    a, b = np.concatenate(edges).T
-    return csgraph.connected_components(coo_array((np.ones(len(a)), (a, b)), shape=(count, count)), directed=False)[1]
+        edges.append(np.c_[rows, at_first_image(rows, codes)])
+    starts, ends = np.concatenate(edges).T
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
+    _, components = csgraph.connected_components(graph, directed=False)
+    return components
 
 
 def at_first_image(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

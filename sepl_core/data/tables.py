@@ -18,8 +18,10 @@ from sepl_core.data.sources import Source
 from sepl_core.errors import SeplError
 
 HEAD_ROWS = 50
+"""Enough to tell the separator and the header."""
 PEEK_BYTES = 100_000
 TITLE_ROWS = 12
+"""The header is among the first so many rows that are wide enough."""
 SEPARATORS = ",;\t|"
 NOT_WESTERN = re.compile(r"[À-ÿ]{4}|[a-z][£³¹¿¯][a-z]|[£¯][a-z]{3}")
 """What Cyrillic, Greek or Polish text turns into when it is read as Windows-1252."""
@@ -61,10 +63,17 @@ def _cells(sheet: CalamineSheet, merged: bool) -> list[list[str]]:
     """A cell that is merged down several rows, as patients often are, counts for each of them."""
     limits.check(sheet.total_height * sheet.total_width, limits.TABLE_BYTES // 4, "cells")
     rows = sheet.to_python(skip_empty_area=False)
-    for (top, column), (bottom, right) in (merged and sheet.merged_cell_ranges) or []:
-        for row in rows[top + 1 : bottom + 1] if column == right else []:
-            row[column : column + 1] = rows[top][column : column + 1]
-    return [[str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell) for cell in row] for row in rows]
+    ranges = (merged and sheet.merged_cell_ranges) or []
+    for (top, left), (bottom, right) in ranges:
+        if left == right:
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+    return [[_as_text(cell) for cell in row] for row in rows]
+
+
+def _as_text(cell: object) -> str:
+    """Spreadsheets keep every number as a float, so the id 7 arrives as 7.0."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def _text_rows(data: bytes, strict: bool = True) -> Iterator[list[str]]:
@@ -117,7 +126,8 @@ def _frame(rows: Iterable[list[str]], header_row: int | None) -> pd.DataFrame | 
             )
     padded = [(cells + [""] * len(header))[: len(header)] for cells in body.values()]
     frame = pd.DataFrame(padded, index=list(body), columns=_unique(header), dtype=str)
-    frame = frame.loc[:, [bool(name) or bool(frame.iloc[:, i].any()) for i, name in enumerate(header)]]
+    is_used = [bool(name or frame.iloc[:, place].any()) for place, name in enumerate(header)]
+    frame = frame.loc[:, is_used]
     frame.attrs["header_row"] = top
     return frame
 

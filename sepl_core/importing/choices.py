@@ -69,9 +69,14 @@ class Option(NamedTuple):
     def flags(self) -> str:
         words = []
         for name, value in self.answers.items():
-            values = ["NAME"] if name == self.typed else value if isinstance(value, list) else [value]
+            given = value if isinstance(value, list) else [value]
+            values = ["NAME"] if name == self.typed else given
             words += [FLAGS[name], *(shlex.quote(str(one)) if one else '""' for one in values)]
         return " ".join(words)
+
+
+def column_option(name: str, role: str = "label") -> Option:
+    return Option(f"The column “{name}”", {role: name})
 
 
 class Question(NamedTuple):

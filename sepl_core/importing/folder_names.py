@@ -23,6 +23,7 @@ KINDS = {
 }
 """Folders that are seldom classes. Cameras call their parts 100APPLE and the like."""
 NEARLY_ALL = 0.8
+"""Leaves room for a stray folder or two among those of one kind."""
 
 
 def kind_of(names: Collection[str]) -> str:

@@ -13,9 +13,9 @@ from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reas
 
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
 """How Excel shortens a long number."""
+MANY_IMAGES = 20
 FEWEST_GROUPS = 4
 """Training needs so many. With fewer for many images, the column means something else, such as a trial's arm."""
-MANY_IMAGES = 20
 SHARED_IDS = 0.3
 """The share of a clinic's ids that other clinics use too, from which it is unlikely that those patients moved."""
 SMALL_ID = 2000

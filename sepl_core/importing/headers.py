@@ -41,15 +41,21 @@ def for_addition(new: pd.DataFrame, roles: Choices, old: pd.DataFrame, earlier: 
     return align(new, old, fixed, failing)
 
 
+def _details(table: pd.DataFrame) -> dict[str, str]:
+    """The patient's. A column headed just "site" may be the clinic."""
+    return patients.find_columns(list(table), taken=["site"])
+
+
 def _kind(table: pd.DataFrame, name: str) -> str:
-    if name in dicom.DETAILS or (name in patients.find_columns(list(table), taken=["site"]).values()):
+    if name in dicom.DETAILS or name in _details(table).values():
         return "detail"
     return next((kind for kind in KINDS if name in columns.named(table, kind)), "")
 
 
 def _of_one_kind(new: pd.DataFrame, old: pd.DataFrame) -> Iterator[tuple[str, str]]:
-    details = [patients.find_columns(list(table), taken=["site"]) for table in (new, old)]
-    yield from ((details[0][detail], details[1][detail]) for detail in details[0] if detail in details[1])
+    new_details = _details(new)
+    old_details = _details(old)
+    yield from ((name, old_details[detail]) for detail, name in new_details.items() if detail in old_details)
     for kind in KINDS:
         ours, theirs = (
             [name for name in columns.named(table, kind) if not patients.holds_sites(table[name])]

@@ -11,7 +11,7 @@ import pandas as pd
 from sepl_core.data import columns, confirmation, dicom, limits, patients
 from sepl_core.errors import SeplError
 from sepl_core.importing import labels
-from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reasoning, quoted
+from sepl_core.importing.choices import AS_BEFORE, CHOSEN, Choices, Option, Reasoning, column_option, quoted
 from sepl_core.importing.locating import FIRST_COLUMNS
 from sepl_core.scoring.agreement import kappa
 
@@ -37,12 +37,21 @@ NONE = Choices(label="", readers=[])
 
 def holding_labels(table: pd.DataFrame, chosen: Choices) -> list[str]:
     """The columns that labels would come from, at a glance."""
-    wanted = {columns.plain(name) for name in [chosen.label or "", *(chosen.readers or []), *chosen.one_hot]} - {""}
+    wanted = label_headers(chosen)
     if found := [name for name in table if columns.plain(name) in wanted] or _headed(table)[:1]:
         return found
-    readers = [name for name in table if READER.search(plain := columns.plain(name)) and not WHO_READ.fullmatch(plain)]
+    readers = [name for name in table if is_reader(name) and not WHO_READ.fullmatch(columns.plain(name))]
     ticked = _tick_columns(table)
     return readers or (ticked if len(ticked) > 1 else [])
+
+
+def label_headers(roles: Choices) -> set[str]:
+    """The columns that `roles` takes labels from, in plain spelling."""
+    return {columns.plain(name) for name in [roles.label or "", *(roles.readers or []), *roles.one_hot]} - {""}
+
+
+def is_reader(header: str) -> bool:
+    return bool(READER.search(columns.plain(header)))
 
 
 def has_labels(table: pd.DataFrame, chosen: Choices) -> bool:
@@ -88,7 +97,7 @@ def could_be_labels(table: pd.DataFrame) -> list[str]:
 
 def unsure_answers(table: pd.DataFrame, held: list[str]) -> dict[str, Any]:
     """The fields of Choices that take the labels from `held`. Empty where their headers leave no doubt."""
-    if columns.plain(held[0]) in PLAIN_HEADERS or READER.search(columns.plain(held[0])):
+    if columns.plain(held[0]) in PLAIN_HEADERS or is_reader(held[0]):
         return {}
     return {"one_hot": held} if len(held) > 1 else {"label": held[0]}
 
@@ -145,10 +154,10 @@ def _work_out(table: pd.DataFrame, chosen: Choices, reasoning: Reasoning) -> tup
         if found.readers or not WHO_READ.fullmatch(columns.plain(readers[0])):
             return replace(found, label="" if found.readers else found.label), "by the header"
     ticked = _tick_columns(table)
-    others = [Option(f"The column “{name}”", {"label": name}) for name in could_be_labels(table) if name not in ticked]
+    others = [column_option(name) for name in could_be_labels(table) if name not in ticked]
     if len(ticked) > 1:
         return _by_ticks(table, ticked, others, reasoning)
-    if options := others + [Option(f"The column “{name}”", {"label": name}) for name in ticked]:
+    if options := others + [column_option(name) for name in ticked]:
         nothing = Option("None: these images have no label", {"label": ""})
         basis = reasoning.ask("No column is headed like a label. Which holds the diagnosis?", [*options, nothing])
         return replace(NONE, **options[0].answers), basis
@@ -163,7 +172,7 @@ def _by_header(table: pd.DataFrame, headed: list[str], chosen: Choices, reasonin
         others += [name for name in could_be_labels(table) if OF_DIAGNOSIS.search(columns.plain(name))]
     rivals = [name for name in others if not _same_classes(table[column], table[name])]
     if rivals and columns.plain(column) not in SURE_HEADERS:
-        options = [Option(f"The column “{name}”", {"label": name}) for name in [column, *rivals]]
+        options = [column_option(name) for name in [column, *rivals]]
         basis = reasoning.ask(f"{quoted([column, *rivals])} could each be the label. Which is?", options)
     elif labels.lists_findings(table[column]):
         whole = Option("Each combination is a class", {"label": column})

@@ -11,7 +11,7 @@ from sepl_core.data.sources import Source
 from sepl_core.data.tables import PEEK_BYTES
 from sepl_core.errors import SeplError
 from sepl_core.importing import folder_names, folders, label_columns, locating, sheets
-from sepl_core.importing.choices import Choices, Option, Reasoning, quoted
+from sepl_core.importing.choices import Choices, Option, Reasoning, column_option, quoted
 from sepl_core.importing.folders import Folders
 from sepl_core.importing.inventory import OTHER_KIND, Inventory
 from sepl_core.importing.locating import Finder
@@ -211,7 +211,7 @@ def _pattern(listing: Listing, tree: Folders, chosen: Choices, context: Context)
     classes = tree.names(folders.parse(patterns[0]), "class")
     could_be_anything = classes and not any(map(folder_names.is_diagnosis, classes))
     if listing.tables and could_be_anything and (rivals := label_columns.could_be_labels(others)):
-        options += [Option(f"The column “{name}”", {"label": name}) for name in rivals]
+        options += [column_option(name) for name in rivals]
         options.append(Option("Nothing: these images have no label", {"label": ""}))
     if len(options) > 1:
         listing.reasoning.ask(WHAT_GIVES_LABELS, options)

@@ -20,6 +20,8 @@ FIRST_COLUMNS = 50
 """No table keeps its file names further right, and tables of pixels have thousands."""
 MOST_PAIRS = 4 * limits.ROWS
 """Of a row and a file that it may mean: enough for the largest study with a few copies of each image."""
+COMPARED_BYTES = 4096
+"""Files that agree this far are taken for copies, until they are opened."""
 
 
 class Candidate(NamedTuple):
@@ -79,7 +81,7 @@ def likely_names(frame: pd.DataFrame) -> list[str]:
     start = frame.iloc[:SAMPLE, :FIRST_COLUMNS]
     with_digits = [name for name in start if start[name].str.fullmatch(r"\S*[^\W\d]\S*\d\S*").all()]
     unique = [name for name in with_digits if start[name].is_unique]
-    with_endings = [name for name in start if _files(start[name])]
+    with_endings = [name for name in start if _are_file_names(start[name])]
     return list(dict.fromkeys([*columns.named(frame, "image"), *with_endings, *unique]))
 
 
@@ -108,7 +110,8 @@ def rival_folders(matches: Matches) -> list[str]:
     several = [match for match in matches if len(match) > 1]
     if 2 * len(several) <= sum(map(bool, matches)):
         return []
-    if all(len({file.read(4096) for file in match}) == 1 for match in several[:3]):  # second copies are no rivals
+    are_copies = all(len({file.read(COMPARED_BYTES) for file in match}) == 1 for match in several[:3])
+    if are_copies:
         return []
     paths = [file.name.split("/")[:-1] for file in several[0]]
     shared = set.intersection(*map(set, paths))
@@ -127,7 +130,7 @@ def _candidates(rows: pd.DataFrame, names: Sequence[str], table: Source, finder:
         matches = [found[cell] for cell in rows[name]]
         if name in headed:
             sure.append(Candidate(name, "by its header", matches))
-        elif _files(rows[name]):
+        elif _are_file_names(rows[name]):
             sure.append(Candidate(name, "its cells are the names of files", matches))
         elif columns.plain(name) == "id" or 2 * hits > min(len(rows), finder.count or len(rows)):
             # Row numbers and patient numbers match numbered files too, so they count only if nothing else does.
@@ -136,7 +139,7 @@ def _candidates(rows: pd.DataFrame, names: Sequence[str], table: Source, finder:
     return sure or numbered
 
 
-def _files(cells: pd.Series) -> bool:
+def _are_file_names(cells: pd.Series) -> bool:
     filled = [cell for cell in cells[:SAMPLE] if cell]
     return 2 * sum(bool(matching.format_of(cell)) for cell in filled) > len(filled)
 

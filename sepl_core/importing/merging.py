@@ -12,8 +12,8 @@ from sepl_core.data import matching
 from sepl_core.importing import cells, classes, grouping, headers, labels, left_out, waiting
 from sepl_core.importing.choices import Choices
 from sepl_core.importing.left_out import IDENTICAL
-from sepl_core.importing.memory import roles_of
 from sepl_core.importing.reading import DICOM_PATIENT, short_ids
+from sepl_core.importing.stored_plan import roles_of
 from sepl_core.workspace import studies
 from sepl_core.workspace.studies import PASSED_OVER, Content, Info, Study
 

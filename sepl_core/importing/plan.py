@@ -16,6 +16,7 @@ from sepl_core.importing.listing import Context, Listing, list_images
 from sepl_core.workspace.studies import fingerprint
 
 MOST_READERS = 50
+"""A column with more names is not one of readers."""
 SEVERAL_OWNERS = "Nothing says whose the file is: its name is in rows that differ in"
 
 
@@ -139,11 +140,11 @@ def _further_details(table: pd.DataFrame, context: Context, of_known: bool) -> l
     earlier = context.earlier
     if not context.adding or not earlier.names_labels or earlier.finding:
         return []
-    headers = {*_own_headers(earlier), *label_columns.PLAIN_HEADERS}
+    headers = {*label_columns.label_headers(earlier), *label_columns.PLAIN_HEADERS}
     has_own_ticks = any(name in table for name in earlier.one_hot)
 
     def may_hold_labels(name: str) -> bool:
-        if columns.plain(name) in headers or (earlier.readers and label_columns.READER.search(columns.plain(name))):
+        if columns.plain(name) in headers or (earlier.readers and label_columns.is_reader(name)):
             return True
         new_class = has_own_ticks and not of_known and labels.is_ticked(table[name])
         return new_class or _names_a_class(table[name], context, by_number=not of_known)
@@ -155,15 +156,11 @@ def _may_be_a_detail(plan: Plan, found: Choices, context: Context) -> bool:
     """As with a table of diagnoses for a study of grades."""
     if not found.label or found.readers or found.finding or found.label in plan.reasoning.origins:
         return False
-    own = _own_headers(context.earlier)
+    own = label_columns.label_headers(context.earlier)
     header = columns.plain(found.label)
-    if not own or header in own or label_columns.READER.search(header):
+    if not own or header in own or label_columns.is_reader(found.label):
         return False
     return not _names_a_class(plan.table[found.label], context, by_number=header == "label")
-
-
-def _own_headers(roles: Choices) -> set[str]:
-    return {columns.plain(name) for name in [roles.label or "", *(roles.readers or []), *roles.one_hot]} - {""}
 
 
 def _names_a_class(cells: pd.Series, context: Context, by_number: bool) -> bool:

@@ -13,7 +13,7 @@ from sepl_core.data import columns, matching
 from sepl_core.data.sources import Location, Source
 from sepl_core.errors import SeplError
 from sepl_core.importing import cells, folder_names, headers, label_columns, locating
-from sepl_core.importing.choices import CHOSEN, Choices, Option, Reasoning, quoted
+from sepl_core.importing.choices import CHOSEN, Choices, Option, Reasoning, column_option, quoted
 from sepl_core.importing.inventory import Inventory
 from sepl_core.importing.locating import Finder
 from sepl_core.importing.namesakes import Matches
@@ -200,7 +200,7 @@ def _keep_chosen(result: Survey, chosen: Choices) -> None:
 def _same_roles(sheet: Sheet, whole: Sheet, chosen: Choices) -> dict[str, str]:
     pairs = {sheet.image: whole.image}
     ours, theirs = (label_columns.holding_labels(one.frame, chosen) for one in (sheet, whole))
-    if len(ours) == len(theirs) == 1 and not label_columns.READER.search(columns.plain(ours[0])):
+    if len(ours) == len(theirs) == 1 and not label_columns.is_reader(ours[0]):
         pairs[ours[0]] = theirs[0]
     return pairs
 
@@ -212,7 +212,7 @@ def _labels_differ(first: pd.DataFrame, second: pd.DataFrame, chosen: Choices) -
     if not ours or not theirs:
         return False
     if set(theirs) != set(ours):
-        return not all(label_columns.READER.search(columns.plain(name)) for name in ours)  # a table for each reader
+        return not all(label_columns.is_reader(name) for name in ours)  # a table for each reader
     return any(_contradict(first[name], second[name]) for name in ours)
 
 
@@ -226,7 +226,7 @@ def _kept_apart(
             if name in first and name != sheet.image and _contradict(first[name], second[name]):
                 names[name] = f"{name} in {sheet.title}"
                 if getattr(chosen, role) is None:
-                    options = [Option(f"The column “{one}”", {role: one}) for one in (name, names[name])]
+                    options = [column_option(one, role) for one in (name, names[name])]
                     reasoning.ask(f"{sheet.title} gives some images another “{name}”. Which is right?", options)
     return names
 

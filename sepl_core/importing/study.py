@@ -12,7 +12,7 @@ import pandas as pd
 
 from sepl_core.data import columns, confirmation, sources
 from sepl_core.errors import SeplError
-from sepl_core.importing import changes, classes, difference, left_out, memory, merging
+from sepl_core.importing import changes, classes, difference, left_out, merging, stored_plan
 from sepl_core.importing.changes import Draft, Note
 from sepl_core.importing.choices import Choices
 from sepl_core.importing.inventory import Inventory
@@ -72,7 +72,7 @@ def plan_for(request: Request, found: Inventory | None = None) -> Plan:
     study = request.study()
     # Ranges are made from the whole study, once the addition has joined it.
     cuts = () if request.add else request.cuts
-    return make_plan(found or request.inventory(), request.choices, cuts, memory.context_of(study, request.add))
+    return make_plan(found or request.inventory(), request.choices, cuts, stored_plan.context_of(study, request.add))
 
 
 @contextmanager
@@ -131,7 +131,7 @@ def set_confirmation(info: Info, table: pd.DataFrame, column: str | None, truste
 
 def _import(before: Study | None, content: Content, info: Info, request: Request, plan: Plan) -> Content:
     same_domain = before and before.info.roles.get("domain") == plan.roles.domain
-    memory.record(info, plan, request.cuts or (info.cuts if same_domain else ()))
+    stored_plan.record(info, plan, request.cuts or (info.cuts if same_domain else ()))
     info.imported = len(content.images)
     if before is None:
         merging.identify(content.images)
@@ -149,7 +149,7 @@ def _add(before: Study, new: Content, info: Info, request: Request, plan: Plan) 
         plan.names[proof] = info.roles["confirmed"]
     new.table = new.table.rename(columns=plan.names)
     new.left_out = left_out.with_rows_changed(new.left_out, lambda row: _renamed(row, plan.names))
-    memory.record_addition(info, plan, request.choices, list(before.table))
+    stored_plan.record_addition(info, plan, request.choices, list(before.table))
     info.cuts = list(request.cuts) or info.cuts
     if info.imported is None:
         info.imported = len(before.images)

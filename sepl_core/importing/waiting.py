@@ -9,7 +9,7 @@ from sepl_core.data.matching import Matcher
 from sepl_core.data.sources import Source
 from sepl_core.importing import classes, labels, reading
 from sepl_core.importing.left_out import NO_OWN_ROW, decode
-from sepl_core.importing.memory import roles_of
+from sepl_core.importing.stored_plan import roles_of
 from sepl_core.workspace.studies import PASSED_OVER, Content, Info
 
 

@@ -82,7 +82,7 @@ def record_addition(info: Info, plan: Plan, chosen: Choices, columns_before: Seq
             info.roles[role] = column
     label = plan.names.get(roles.label or "", "")
     readers = [plan.names[name] for name in roles.readers or []]
-    if info.readers and not readers and label_columns.READER.search(columns.plain(label)):
+    if info.readers and not readers and label_columns.is_reader(label):
         readers = [label]
     info.readers = list(dict.fromkeys([*info.readers, *readers]))
     if not had_labels:
