@@ -9,11 +9,18 @@ from sepl_core.workspace.scores import Finding
 from sepl_core.workspace.studies import SKETCH_SIDE, Study
 
 CONFLICT = "conflicting labels"
-PAIR_KINDS = ("exact duplicate", "near duplicate", "possibly one case")
+EXACT_DUPLICATE = "exact duplicate"
+NEAR_DUPLICATE = "near duplicate"
+POSSIBLE_CASE = "possibly one case"
+BLANK = "blank"
+OFF_TOPIC = "off-topic"
+PAIR_KINDS = (EXACT_DUPLICATE, NEAR_DUPLICATE, POSSIBLE_CASE)
 FREQUENCIES = 12
 """Cosine coefficients a side that are compared: half of what a sketch holds, since the finest are noise."""
 DETAIL_POWER = 1.5
+"""A coefficient counts by its frequency to this power."""
 SAME_PICTURE = 0.98
+"""The cosine of two pictures' coefficients, above which one is a copy of the other."""
 SAME_CASE = 0.75
 """How alike two photos of one case are, where the study has too few known pairs to say."""
 FEWEST_KNOWN_PAIRS = 30
@@ -40,12 +47,12 @@ def find(study: Study, groups: np.ndarray, embedding: np.ndarray, strangeness: n
     conflicts = _conflicts(images, study.info.roles.get("group", ""))
     strange = np.flatnonzero((strangeness > OUTLIER) & ~blank)
     return [
-        *_findings("exact duplicate", first[is_copy], np.flatnonzero(is_copy)),
-        *_findings("near duplicate", near[surprising, 0], near[surprising, 1], likeness[surprising]),
-        *_findings("possibly one case", alike[:, 0], alike[:, 1], cosines),
+        *_findings(EXACT_DUPLICATE, first[is_copy], np.flatnonzero(is_copy)),
+        *_findings(NEAR_DUPLICATE, near[surprising, 0], near[surprising, 1], likeness[surprising]),
+        *_findings(POSSIBLE_CASE, alike[:, 0], alike[:, 1], cosines),
         *_findings(CONFLICT, *conflicts),
-        *_findings("blank", np.flatnonzero(blank)),
-        *_findings("off-topic", strange, scores=1 - 2 / strangeness[strange]),
+        *_findings(BLANK, np.flatnonzero(blank)),
+        *_findings(OFF_TOPIC, strange, scores=1 - 2 / strangeness[strange]),
     ]
 
 
@@ -66,8 +73,10 @@ def _findings(kind: str, rows: np.ndarray, others: ArrayLike = -1, scores: Array
 
 def _expected(images: pd.DataFrame, pairs: np.ndarray) -> np.ndarray:
     """Two shots of one lesion should look alike, unless they disagree about something."""
-    cells = images[["group", "label", "domain"]].to_numpy(object)[pairs]
-    return (cells[:, 0, 0] != "") & (cells[:, 0] == cells[:, 1]).all(axis=1)
+    cells = images[["group", "label", "domain"]].to_numpy(object)
+    first, second = pairs.T
+    has_group = images["group"].to_numpy(object)[first] != ""
+    return has_group & (cells[first] == cells[second]).all(axis=1)
 
 
 def _possible_cases(
@@ -77,7 +86,8 @@ def _possible_cases(
     cosines = np.einsum("nd,nd->n", embedding[pairs[:, 0]], embedding[pairs[:, 1]])
     linked = groups[pairs[:, 0]] == groups[pairs[:, 1]]
     enough = np.quantile(cosines[linked], 0.25) if linked.sum() >= FEWEST_KNOWN_PAIRS else SAME_CASE
-    reported = np.isin(pairs @ [len(groups), 1], duplicates @ [len(groups), 1])
+    as_one_number = [len(groups), 1]
+    reported = np.isin(pairs @ as_one_number, duplicates @ as_one_number)
     fresh = np.flatnonzero(~linked & ~reported & (cosines > enough))
     best = fresh[np.argsort(-cosines[fresh])][: len(groups) // IMAGES_A_SUGGESTION]
     return pairs[best], cosines[best]
@@ -90,15 +100,20 @@ def _same_pictures(sketches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # All lesions share their coarse shape; it is the finer detail that tells two pictures apart.
     emphasis = np.hypot(*np.meshgrid(frequency, frequency), dtype=np.float32) ** DETAIL_POWER
     detail = _unit(basis @ sketches.astype(np.float32) @ basis.T * emphasis)
-    unturned = (np.abs(detail) + np.abs(detail.mT))[:, *np.triu_indices(FREQUENCIES)]
-    pairs = close_pairs(_unit(unturned - unturned.sum(axis=0) / max(len(unturned), 1)), 2)
+
+    # Candidates are found by what no turn changes: |coefficient| + |its mirror across the diagonal|.
+    invariant = (np.abs(detail) + np.abs(detail.mT))[:, *np.triu_indices(FREQUENCIES)]
+    mean = invariant.sum(axis=0) / max(len(invariant), 1)
+    pairs = close_pairs(_unit(invariant - mean), 2)
+
+    # Each is then tried in all eight poses. Mirroring an axis negates its odd frequencies.
     first = detail[pairs[:, 0]]
     second = detail[pairs[:, 1]]
     signs = [np.ones(FREQUENCIES), (-1.0) ** frequency]
-    likeness = np.max(
-        [(first * turned) @ x @ y for turned in (second, second.mT) for x in signs for y in signs], axis=0
-    )
-    return pairs[likeness > SAME_PICTURE], likeness[likeness > SAME_PICTURE].clip(max=1)
+    cosines = [(first * turned) @ across @ down for turned in (second, second.mT) for across in signs for down in signs]
+    likeness = np.max(cosines, axis=0)
+    is_same = likeness > SAME_PICTURE
+    return pairs[is_same], likeness[is_same].clip(max=1)
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
@@ -109,7 +124,8 @@ def _conflicts(images: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarra
     """One pair for each lesion with two labels."""
     known = images[(images["group"] != "") & (images["label"] != "") & _are_lesions(images, column)]
     first = known.index.to_series().groupby(known["group"]).transform("first")
-    differing = known[known["label"].to_numpy() != images["label"].to_numpy()[first]].drop_duplicates("group").index
+    differs = known["label"].to_numpy() != images["label"].to_numpy()[first]
+    differing = known[differs].drop_duplicates("group").index
     return first[differing].to_numpy(), differing.to_numpy()
 
 

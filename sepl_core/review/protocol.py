@@ -18,6 +18,7 @@ from sepl_core.workspace.readings import Assignment, Reading
 from sepl_core.workspace.studies import Study
 
 MOST_CASES = 2000
+"""In one reading: more than a reader gets through."""
 
 
 class Team(NamedTuple):
@@ -49,9 +50,17 @@ class Task:
         decisions.append(self.study, [Entry(press, self.assignment.reader, "", "", "finish", other=self.reading.id)])
 
     def entry(self, key: str, answer: str, batch: str, mode: str) -> Entry:
-        image = (key, self.study.images["image_id"].iloc[self.study.row_of[key]])
-        labels = (self.reading.labels[key], "" if answer == UNSURE else answer)
-        return Entry(batch, self.assignment.reader, *image, "read", *labels, other=self.reading.id, mode=mode)
+        return Entry(
+            batch=batch,
+            reviewer=self.assignment.reader,
+            key=key,
+            image_id=self.study.images["image_id"].iloc[self.study.row_of[key]],
+            action="read",
+            from_label=self.reading.labels[key],
+            to_label="" if answer == UNSURE else answer,
+            other=self.reading.id,
+            mode=mode,
+        )
 
 
 class Waiting(NamedTuple):

@@ -6,19 +6,19 @@ import numpy as np
 
 from sepl_core import wording
 from sepl_core.data.patients import Patient
-from sepl_core.review import queues
+from sepl_core.review import findings, queues
 from sepl_core.review.state import EXCLUDE, UNSURE, ReviewState
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring.suspicion import LIKELY
 from sepl_core.workspace.scores import Finding
 
 FINDINGS = {
-    "exact duplicate": "These two files are identical.",
-    "near duplicate": "These look like one picture that was resized, saved again or turned.",
-    "possibly one case": "These may show the same case, though the table does not link them.",
-    "conflicting labels": "These images belong together, yet their labels differ.",
-    "blank": "This image is blank.",
-    "off-topic": "This image is unlike the rest of the study.",
+    findings.EXACT_DUPLICATE: "These two files are identical.",
+    findings.NEAR_DUPLICATE: "These look like one picture that was resized, saved again or turned.",
+    findings.POSSIBLE_CASE: "These may show the same case, though the table does not link them.",
+    findings.CONFLICT: "These images belong together, yet their labels differ.",
+    findings.BLANK: "This image is blank.",
+    findings.OFF_TOPIC: "This image is unlike the rest of the study.",
 }
 
 
@@ -31,15 +31,16 @@ def reason(worklist: Worklist, decided: ReviewState, case: Finding, queue: str) 
     if key in decided.overruled:
         earlier, now = map(worklist.name, (decided.overruled[key], worklist.labels[row]))
         return f"This was reviewed as {earlier}, but a table that was imported since says {now}."
-    if key in decided.disputed or (queue == queues.DISAGREE and key not in {*decided.labels, *decided.excluded}):
+    is_settled = key in decided.labels or key in decided.excluded
+    if key in decided.disputed or (queue == queues.DISAGREE and not is_settled):
         return _dispute(worklist, decided, row)
-    if key in decided.labels or key in decided.excluded or key in decided.unsure:
+    if is_settled or key in decided.unsure:
         return f"Already reviewed: {'; '.join(_answers(worklist, decided, row))}."
     if decided.awaits_audit(key):
         return "This image was drawn at random for an audit."
     if queue == queues.AMBIGUOUS:
         return _ambiguity(worklist, row)
-    return _doubt(worklist, row)
+    return _models_view(worklist, row)
 
 
 def patient(worklist: Worklist, row: int) -> str:
@@ -96,7 +97,7 @@ def _dispute(worklist: Worklist, decided: ReviewState, row: int) -> str:
     return f"{opening}: {'; '.join(_answers(worklist, decided, row))}."
 
 
-def _doubt(worklist: Worklist, row: int) -> str:
+def _models_view(worklist: Worklist, row: int) -> str:
     favourite = worklist.name(worklist.favourite[row])
     p_wrong = worklist.p_wrong[row]
     if not favourite:
@@ -122,20 +123,20 @@ def _doubt(worklist: Worklist, row: int) -> str:
 
 
 def _ambiguity(worklist: Worklist, row: int) -> str:
-    cast = _cast(worklist, row)
-    if len(cast) == 1:
-        return f"Every layer of the network leans to {next(iter(cast))}, but less firmly than for most images."
+    votes = _vote_counts(worklist, row)
+    if len(votes) == 1:
+        return f"Every layer of the network leans to {next(iter(votes))}, but less firmly than for most images."
     return f"The network's layers are split: {_votes(worklist, row)}."
 
 
-def _cast(worklist: Worklist, row: int) -> Counter[str]:
+def _vote_counts(worklist: Worklist, row: int) -> Counter[str]:
     assert worklist.run
     votes = worklist.run.scores.layer_votes[worklist.in_run[row]]
     return Counter(worklist.name(worklist.classes[vote]) for vote in votes if vote >= 0)
 
 
 def _votes(worklist: Worklist, row: int) -> str:
-    return ", ".join(f"{count} for {name}" for name, count in _cast(worklist, row).most_common())
+    return ", ".join(f"{count} for {name}" for name, count in _vote_counts(worklist, row).most_common())
 
 
 def _answers(worklist: Worklist, decided: ReviewState, row: int) -> list[str]:

@@ -1,6 +1,6 @@
 """A reviewer's actions, as entries in the log. Each returns what came of it, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -45,8 +45,9 @@ class Reviewer:
         decided = self.worklist.review_state()
         if decided.being_read & set(self.worklist.keys[list(rows)]):
             raise SeplError("This case is being read blind. It can be decided once its readers have handed in.")
-        if not reason.strip() and (why := next(filter(None, (self.caution(decided, r, answer) for r in rows)), "")):
-            raise NeedsReason(why)
+        for row in rows:
+            if not reason.strip() and (why := self.caution(decided, row, answer)):
+                raise NeedsReason(why)
         self._log([self._answer(decided, row, answer, _checked(reason)) for row in rows])
         return self._outcome(rows, answer)
 
@@ -103,14 +104,7 @@ class Reviewer:
     def undo(self) -> str:
         if (last := self.last_action(self.worklist.review_state())).empty:
             return "There was nothing to undo."
-        fields = ["batch", "key", "image_id", "from_label", "to_label"]
-        common = {"run": self._run_name, "experiment": self.worklist.experiment}
-        self._log(
-            [
-                Entry(self.press, self.name, key, image_id, "undo", after, before, batch, **common)
-                for batch, key, image_id, before, after in last[fields].to_numpy()
-            ]
-        )
+        self._log([self._undoing(entry) for entry in last.to_dict("records")])
         action, label, image_id = last[["action", "to_label", "image_id"]].iloc[-1]
         if len(last) > 1:
             return f"Undid your decision on {counted(len(last), 'image')}, among them {image_id}."
@@ -154,15 +148,29 @@ class Reviewer:
         action = "keep" if worklist.labels[row] == answer else "relabel"
         return replace(self._entry(row, action), to_label=answer, mode=mode, comment=reason)
 
+    def _undoing(self, entry: Mapping[Hashable, str]) -> Entry:
+        return Entry(
+            batch=self.press,
+            reviewer=self.name,
+            key=entry["key"],
+            image_id=entry["image_id"],
+            action="undo",
+            from_label=entry["to_label"],
+            to_label=entry["from_label"],
+            other=entry["batch"],
+            run=self._run_name,
+            experiment=self.worklist.experiment,
+        )
+
     def _entry(self, row: int, action: str) -> Entry:
         worklist = self.worklist
-        image = (worklist.keys[row], worklist.names[row])
         return Entry(
-            self.press,
-            self.name,
-            *image,
-            action,
-            worklist.labels[row],
+            batch=self.press,
+            reviewer=self.name,
+            key=worklist.keys[row],
+            image_id=worklist.names[row],
+            action=action,
+            from_label=worklist.labels[row],
             run=self._run_name,
             experiment=worklist.experiment,
         )

@@ -95,16 +95,29 @@ def read(study: Study, experiment: str = "") -> ReviewState:
     log = decisions.read(study)
     spelling = _first_spellings(log)
     log["reviewer"] = log["reviewer"].map({name: spelling[person(name)] for name in log["reviewer"].unique()})
-    log = log[log["experiment"] == experiment]
-    undoes = log["action"] == "undo"
-    live = log[~undoes & ~log["batch"].isin(log["other"][undoes])]
+    live = _not_undone(log[log["experiment"] == experiment])
     live = live.assign(**{column: live[column].map(study.class_now) for column in ("from_label", "to_label")})
     stale = _contradicted(study, live) & (not experiment)
-    overruled = live.loc[stale, ["key", "to_label"]].to_numpy().tolist()
+
     decided = ReviewState(live[~stale], {} if experiment else _readings(study))
-    live = decided.live
+    _replay(decided, spelling)
+    answered = {*decided.answers, *decided.rulings}
+    for key in answered:
+        _settle(decided, key)
+    overruled = live.loc[stale, ["key", "to_label"]].to_numpy().tolist()
+    decided.overruled = {key: label for key, label in overruled if key not in answered}
+    return decided
+
+
+def _not_undone(log: pd.DataFrame) -> pd.DataFrame:
+    is_undo = log["action"] == "undo"
+    return log[~is_undo & ~log["batch"].isin(log["other"][is_undo])]
+
+
+def _replay(decided: ReviewState, spelling: dict[str, str]) -> None:
+    """Take in the live entries, oldest first."""
     fields = ["reviewer", "key", "action", "to_label", "other", "mode"]
-    for reviewer, key, action, label, other, mode in live[fields].to_numpy().tolist():
+    for reviewer, key, action, label, other, mode in decided.live[fields].to_numpy().tolist():
         if answer := {"keep": label, "relabel": label, "exclude": EXCLUDE, "unsure": UNSURE}.get(action):
             _take_answer(decided, key, reviewer, answer, mode)
         elif action in ("same", "different"):
@@ -114,11 +127,6 @@ def read(study: Study, experiment: str = "") -> ReviewState:
         elif action in ("finish", "close") and (reading := decided.readings.get(other)):
             readers = [one.reader for one in reading.assignments] if action == "close" else [reviewer]
             _hand_in(decided, reading, set(map(person, readers)), spelling)
-    for key in {*decided.answers, *decided.rulings}:
-        _settle(decided, key)
-    answered = {*decided.answers, *decided.rulings}
-    decided.overruled = {key: label for key, label in overruled if key not in answered}
-    return decided
 
 
 def _contradicted(study: Study, live: pd.DataFrame) -> pd.Series:
@@ -145,7 +153,8 @@ def _take_answer(decided: ReviewState, key: str, reviewer: str, answer: str, mod
     if mode == APPEAL:
         decided.rulings.pop(key, None)
         decided.contested.setdefault(key, "")
-    (decided.rulings if mode == ADJUDICATION else decided.answers).setdefault(key, {})[reviewer] = answer
+    given = decided.rulings if mode == ADJUDICATION else decided.answers
+    given.setdefault(key, {})[reviewer] = answer
 
 
 def _hand_in(decided: ReviewState, reading: Reading, people: set[str], spelling: dict[str, str]) -> None:

@@ -1,6 +1,7 @@
 """A run's view of its labels, as tables."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,15 @@ from sepl_core.scoring.results import confusion
 from sepl_core.scoring.suspicion import LIKELY, priority, runner_up
 from sepl_core.workspace import runs
 from sepl_core.workspace.runs import Run
+
+
+class LikelyWrong(NamedTuple):
+    """Of a run's training labels."""
+
+    by_label: dict[str, Rate]
+    by_domain: dict[str, Rate]
+    counts: np.ndarray
+    """Rows are the labels, and columns the likeliest other class."""
 
 
 def suspects(run: Run | str) -> pd.DataFrame:
@@ -46,8 +56,7 @@ def findings_table(run: Run) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "image_id", "other_image_id", "score"])
 
 
-def likely_wrong(run: Run) -> tuple[dict[str, Rate], dict[str, Rate], np.ndarray]:
-    """The training labels that are likely wrong: by label, by domain, and as counts of [label, likeliest other]."""
+def likely_wrong(run: Run) -> LikelyWrong:
     scores = run.scores
     rows = np.flatnonzero(scores.trained)
     labels = scores.labels[rows]
@@ -62,4 +71,4 @@ def likely_wrong(run: Run) -> tuple[dict[str, Rate], dict[str, Rate], np.ndarray
     alternatives = runner_up(scores.posterior[rows], labels)
     counts = confusion(labels[wrong], alternatives[wrong], classes)
     by_label = rates(np.array(run.record.names, object)[labels], list(map(run.record.class_name, run.record.grades)))
-    return by_label, rates(scores.domains[rows]), counts
+    return LikelyWrong(by_label, rates(scores.domains[rows]), counts)

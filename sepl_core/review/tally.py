@@ -8,7 +8,8 @@ from sepl_core.review.state import ReviewState
 from sepl_core.review.worklist import Worklist
 
 RECENT = 20
-TRUST = 5
+"""Decisions that show whether errors are still being found."""
+PRIOR_ERRORS = 5
 """The model's estimate counts as this many errors' worth of evidence against the reviewers' own."""
 
 
@@ -22,17 +23,23 @@ class Tally(NamedTuple):
 
 
 def tally(worklist: Worklist, decided: ReviewState) -> Tally:
-    order = dict.fromkeys(decided.live["key"][decided.live["action"].isin(["keep", "relabel", "read"])].tolist()[::-1])
-    keys = [key for key in reversed(order) if key in decided.labels and worklist.label_of(key)]
+    live = decided.live
+    answered = live["key"][live["action"].isin(["keep", "relabel", "read"])]
+    by_last_answer = answered.drop_duplicates(keep="last").tolist()
+    keys = [key for key in by_last_answer if key in decided.labels and worklist.label_of(key)]
     wrong = [decided.labels[key] != worklist.label_of(key) for key in keys]
-    rows = [worklist.study.row_of[key] for key in keys]
-    gone = [worklist.study.row_of[key] for key in decided.excluded if key in worklist.study.row_of]
-    expected = np.nansum(worklist.p_wrong[rows])
-    unseen = np.nansum(np.delete(worklist.p_wrong, rows + gone))
-    remaining = float(unseen * (sum(wrong) + TRUST) / (expected + TRUST))
+    remaining = _remaining(worklist, decided, keys, sum(wrong))
     read_blind = {key for reading in decided.readings.values() for key in reading.labels}
     recent = [is_wrong for key, is_wrong in zip(keys, wrong, strict=True) if key not in read_blind][-RECENT:]
     return Tally(len(keys), sum(wrong), recent, _limits(worklist, keys, wrong, remaining))
+
+
+def _remaining(worklist: Worklist, decided: ReviewState, keys: list[str], found: int) -> float:
+    """Σ p_wrong of the unseen images · (errors found + prior) / (Σ p_wrong of the reviewed ones + prior)."""
+    reviewed = worklist.among(keys)
+    unseen = ~reviewed & ~worklist.among(decided.excluded)
+    correction = (found + PRIOR_ERRORS) / (np.nansum(worklist.p_wrong[reviewed]) + PRIOR_ERRORS)
+    return float(np.nansum(worklist.p_wrong[unseen]) * correction)
 
 
 def _limits(worklist: Worklist, keys: list[str], wrong: list[bool], remaining: float) -> tuple[float, float] | None:

@@ -127,14 +127,7 @@ def _unpack(source: Path | IO[bytes], scratch: Path, progress: Progress) -> Mani
         files.check_format(stored["format"], "This backup")
         manifest = msgspec.convert(stored, Manifest)
         entries = [entry for entry in archive.infolist() if entry.filename != MANIFEST and not entry.is_dir()]
-        tops = ("study/", *(f"runs/{run}/" for run in manifest.runs))
-        names = [entry.filename for entry in entries]
-        if (
-            not all(map(ID.fullmatch, [manifest.study, *manifest.runs]))
-            or len(set(manifest.runs)) != len(manifest.runs)
-            or len(entries) != manifest.file_count
-            or not all(name.startswith(tops) and ".." not in PureWindowsPath(name).parts for name in names)
-        ):
+        if not _bears_out(manifest, [entry.filename for entry in entries]):
             raise files.Damaged(MANIFEST)
         if (size := sum(entry.file_size for entry in entries)) > (free := shutil.disk_usage(scratch).free):
             raise SeplError(f"The backup needs {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free.")
@@ -146,11 +139,22 @@ def _unpack(source: Path | IO[bytes], scratch: Path, progress: Progress) -> Mani
     return manifest
 
 
+def _bears_out(manifest: Manifest, names: list[str]) -> bool:
+    """Whether the manifest's ids are safe as folders' names, and the files are as many and lie within those."""
+    tops = ("study/", *(f"runs/{run}/" for run in manifest.runs))
+    return (
+        all(map(ID.fullmatch, [manifest.study, *manifest.runs]))
+        and len(set(manifest.runs)) == len(manifest.runs)
+        and len(names) == manifest.file_count
+        and all(name.startswith(tops) and ".." not in PureWindowsPath(name).parts for name in names)
+    )
+
+
 def _checked(scratch: Path, manifest: Manifest) -> tuple[Study, list[Run]]:
     (scratch / "study").mkdir(exist_ok=True)
     study = Study(scratch / "study")
     study.check()
-    decisions.count(study.folder)
+    decisions.count(study.folder)  # raises if the log is damaged
     its_runs = [Run(scratch / "runs" / run) for run in manifest.runs]
     for run in its_runs:
         run.check()
@@ -165,9 +169,9 @@ def _check_images(study: Study, roots: Sequence[Path] | None) -> None:
     barred = [path for path in images["path"].unique().tolist() if not _is_own(path) and not _may_read(path, roots)]
     is_barred = images["path"].isin(barred)
     images.loc[is_barred, "path"] = [f"moved/{PureWindowsPath(path).name}" for path in images["path"][is_barred]]
-    study.source_problems()
-    places = images.assign(stamp=study.checked_stamps)[["key", "path", "member", "stamp"]]
-    moved.save_places(study, places.to_numpy().tolist())  # so that no later check has to read every file again
+    study.source_problems()  # renews the stamps, so that no later check has to read every file again
+    rows = images.assign(stamp=study.checked_stamps)[list(moved.Place._fields)].to_numpy().tolist()
+    moved.save_places(study, [moved.Place(*row) for row in rows])
 
 
 def _may_read(path: str, roots: Sequence[Path] | None) -> bool:

@@ -20,8 +20,13 @@ class Plan:
 
     @property
     def in_turns(self) -> list[str]:
-        """By key, which is random. So neither kind comes first, and whoever stops halfway has half of each."""
-        return sorted([*self.test, *self.teach], key=lambda key: key[::-1])
+        """In a random order. So neither kind comes first, and whoever stops halfway has half of each."""
+        return sorted([*self.test, *self.teach], key=random_rank)
+
+
+def random_rank(key: str) -> str:
+    """An image's key, backwards: as random as the key, and unrelated to any choice that was made by the key."""
+    return key[::-1]
 
 
 def read(study: Study) -> Plan:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, field, fields
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 from filelock import BaseFileLock, FileLock
@@ -57,6 +58,14 @@ class Seal:
     """When a copy last had to be rebuilt from the other."""
 
 
+class Contents(NamedTuple):
+    """Of one copy."""
+
+    rows: list[Row]
+    """As far as they can be read."""
+    to_the_end: bool
+
+
 def append(study: Study, entries: Sequence[Entry]) -> None:
     """All of the entries are on disk when this returns, or none is."""
     folder = study.folder
@@ -77,7 +86,7 @@ def rows_in(folder: Path) -> list[Row]:
     """Every entry, from either copy, or an error. A copy that is missing or damaged is rebuilt."""
     with lock():
         if _is_sealed(folder):
-            return _rows(folder / COPIES[0])[0]
+            return _contents(folder / COPIES[0]).rows
         if rows := _agreed(folder):
             with suppress(OSError, sqlite3.OperationalError):  # a full disk must not stop an export
                 _store(folder, rows)
@@ -94,7 +103,7 @@ def count(folder: Path) -> int:
 
 def what_is_left(folder: Path) -> list[Row]:
     """Of a log whose copies are both damaged."""
-    return max((_rows(folder / name)[0] for name in COPIES), key=len)
+    return max((_contents(folder / name).rows for name in COPIES), key=len)
 
 
 def replace(folder: Path, rows: list[Row]) -> None:
@@ -113,7 +122,7 @@ def merge(folder: Path, backed_up: list[Row]) -> int:
 
 def copy(folder: Path, target: Path) -> None:
     """Both copies and the seal, as they were at one moment."""
-    count(folder)
+    count(folder)  # rebuilds a damaged copy first
     with lock():
         for name in FILES:
             if (folder / name).exists():
@@ -155,10 +164,10 @@ def _agreed(folder: Path) -> list[Row]:
         raise SeplError(studies.GONE)
     if not any((folder / name).exists() for name in FILES):
         return []
-    found = {name: _rows(folder / name) for name in COPIES}
-    sealed = next((found[name][0] for name in _intact(folder)), [])
+    found = {name: _contents(folder / name) for name in COPIES}
+    sealed = next((found[name].rows for name in _intact(folder)), [])
     least = read_seal(folder).entries
-    whole = [rows for rows, to_the_end in found.values() if to_the_end and len(rows) >= least]
+    whole = [one.rows for one in found.values() if one.to_the_end and len(one.rows) >= least]
     if fitting := [rows for rows in whole if rows[: len(sealed)] == sealed]:
         return max(fitting, key=len)
     raise files.Damaged(
@@ -167,23 +176,25 @@ def _agreed(folder: Path) -> list[Row]:
     )
 
 
-def _rows(path: Path) -> tuple[list[Row], bool]:
-    """The entries as far as they can be read, and whether that is to the end."""
+def _contents(path: Path) -> Contents:
     rows: list[Row] = []
     if path.exists():
         with suppress(files.Damaged), files.reading(path), files.database(path) as db:
             files.check_format(db.execute("PRAGMA user_version").fetchone()[0], "The review log")
             rows.extend(db.execute(f"SELECT {_listed(COLUMNS)} FROM log ORDER BY rowid"))
-            return rows, True
-    return rows, False
+            return Contents(rows, to_the_end=True)
+    return Contents(rows, to_the_end=False)
 
 
 def _store(folder: Path, rows: list[Row]) -> None:
     """Build both copies afresh, since one whose entries read well may still have a damaged index."""
     seal = read_seal(folder)
-    held = {name: _rows(folder / name) for name in COPIES}
-    # A copy that lags by one unsealed press, or that an earlier SEPL never made, has lost nothing.
-    harmed = [name for name, (old, whole) in held.items() if not whole or old != rows[: max(len(old), seal.entries)]]
+
+    def is_harmed(old: Contents) -> bool:
+        """A copy that lags by one unsealed press has lost nothing."""
+        return not old.to_the_end or old.rows != rows[: max(len(old.rows), seal.entries)]
+
+    harmed = [name for name in COPIES if is_harmed(_contents(folder / name))]
     kept = [name for name in harmed if (folder / name).exists()]
     with files.scratch() as scratch:
         entries = _create(scratch / "log", rows)
@@ -192,7 +203,9 @@ def _store(folder: Path, rows: list[Row]) -> None:
         for name in COPIES:
             files.delete(folder / f"{name}-journal")
             files.write_bytes(folder / name, (scratch / "log").read_bytes())
-    _write_seal(folder, entries, files.now() if kept or (harmed and seal.entries) else seal.recovered)
+    # Without a seal, a missing copy is one that an earlier SEPL never made.
+    is_recovery = kept or (harmed and seal.entries)
+    _write_seal(folder, entries, files.now() if is_recovery else seal.recovered)
 
 
 def _create(path: Path, rows: list[Row]) -> int:

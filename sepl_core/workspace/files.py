@@ -24,6 +24,12 @@ from sepl_core.errors import SeplError
 FORMAT = 2
 """What is written. Every earlier format is still read."""
 LONGEST_NAME = 100
+LONGEST_STEM = LONGEST_NAME - len(" (99999)")
+"""Leaves room for the number that makes a name unused."""
+BUSY_SECONDS = 60
+"""How long to wait for a database that another process is writing."""
+ROUGH_SECONDS = 2.5
+"""How far two readings of a process's start may differ, since Windows gives the time of boot only roughly."""
 SET_ASIDE = "damaged"
 """The folder in a study that keeps what a recovery replaced."""
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
@@ -45,9 +51,8 @@ class TooNew(SeplError):
 
 def home(*parts: str) -> Path:
     """A folder in the workspace, which only its owner can enter."""
-    root = (
-        Path(os.environ.get("SEPL_HOME") or platformdirs.user_data_dir("sepl", appauthor=False)).expanduser().absolute()
-    )
+    chosen = os.environ.get("SEPL_HOME") or platformdirs.user_data_dir("sepl", appauthor=False)
+    root = Path(chosen).expanduser().absolute()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder := root.joinpath(*parts)).mkdir(parents=True, exist_ok=True)
     return folder
@@ -76,7 +81,7 @@ def clean_name(name: str, what: str) -> str:
 
 
 def unused_name(name: str, taken: Collection[str]) -> str:
-    choices = (name if number == 1 else f"{name[:92]} ({number})" for number in range(1, len(taken) + 2))
+    choices = (name if number == 1 else f"{name[:LONGEST_STEM]} ({number})" for number in range(1, len(taken) + 2))
     return next(choice for choice in choices if choice not in taken)
 
 
@@ -164,7 +169,7 @@ def read_versioned(path: Path) -> tuple[int, dict[str, Any]]:
 def database(path: Path) -> Iterator[sqlite3.Connection]:
     """One transaction, on disk when the block ends."""
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as connection, connection:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as connection, connection:
             yield connection
     except sqlite3.DatabaseError as error:
         # A missing table is a plain SQLITE_ERROR, and text that is not UTF-8 has no code. A full disk is no damage.
@@ -209,8 +214,8 @@ def is_alive(process: str) -> bool:
     pid, _, mark = process.partition("-")
     try:
         found = psutil.Process(int(pid))
-        if mark.isdigit():  # an earlier SEPL wrote the seconds since boot, which Windows gives only roughly
-            same = abs(found.create_time() - psutil.boot_time() - int(mark)) <= 2.5
+        if mark.isdigit():  # an earlier SEPL wrote the seconds since boot
+            same = abs(found.create_time() - psutil.boot_time() - int(mark)) <= ROUGH_SECONDS
         else:
             same = process_id(found.pid) == process
         return same and found.status() != psutil.STATUS_ZOMBIE

@@ -19,6 +19,10 @@ from sepl_core.workspace import files
 PROCESS = "process"
 """The file that names who answers for a job: the process that makes or starts it, and then its worker."""
 DISMISSED = "dismissed"
+CANCEL = "cancel"
+"""Empty files, by which any process can tell the others."""
+SAVE_SECONDS = 0.4
+"""The least time between two writes of the progress within a stage."""
 OWN_CONSOLE = 0x08000000
 """Windows' CREATE_NO_WINDOW: a hidden console, so that closing the app's ends no job. Under DETACHED_PROCESS, a virtual
 environment's python.exe would open a visible one."""
@@ -54,7 +58,7 @@ class Job:
         files.write_json(self.folder / "job.json", asdict(self))
 
     def cancel(self) -> None:
-        (self.folder / "cancel").touch()
+        (self.folder / CANCEL).touch()
 
     def dismiss(self) -> None:
         """Out of sight at once. On Windows the folder cannot go until the worker has let go of its log."""
@@ -64,8 +68,8 @@ class Job:
 
     def start(self) -> None:
         """Start or resume. Finished features and checkpoints are picked up where they were left."""
-        files.delete(self.folder / "cancel")
-        _hand_to(self, os.getpid())
+        files.delete(self.folder / CANCEL)
+        _record_process(self, os.getpid())
         self.state = "running"
         self.stage = "Starting"
         self.done = 0
@@ -77,13 +81,13 @@ class Job:
         except OSError:
             files.delete(self.folder / PROCESS)  # or it would show as running for as long as the app does
             raise
-        _hand_to(self, worker.pid)
+        _record_process(self, worker.pid)
 
 
 def create(kind: str, title: str, request: dict[str, Any]) -> Job:
     job = Job(files.new_id(), kind, title, request, files.now())
     job.folder.mkdir()
-    _hand_to(job, os.getpid())
+    _record_process(job, os.getpid())
     return job
 
 
@@ -94,9 +98,8 @@ def load(job_id: str) -> Job:
     try:
         job = files.read_as(Job, folder / "job.json")
     except SeplError as error:
-        return Job(
-            job_id, DAMAGED, "A background job", {}, "", DAMAGED, message=f"{error} No study or run is affected."
-        )
+        message = f"{error} No study or run is affected."
+        return Job(job_id, DAMAGED, "A background job", request={}, created="", state=DAMAGED, message=message)
     if job.state == "running" and not alive:
         job.state = "failed"
         job.message = "It stopped before it finished: the computer was shut down, or ran out of memory or disk."
@@ -145,7 +148,7 @@ def turn(progress: Progress) -> Iterator[None]:
         lock.release()
 
 
-def _hand_to(job: Job, pid: int) -> None:
+def _record_process(job: Job, pid: int) -> None:
     files.write_bytes(job.folder / PROCESS, files.process_id(pid).encode())
 
 
@@ -164,6 +167,7 @@ def _spawn(job: Job) -> subprocess.Popen[bytes]:
 
 
 def _reporter(job: Job) -> Progress:
+    """The time left is forecast from the pace since the stage `began`, when `first` were done."""
     began = 0.0
     first = 0
     saved = 0.0
@@ -174,9 +178,9 @@ def _reporter(job: Job) -> Progress:
         if stage != job.stage or done < job.done:
             began = clock
             first = done
-        elif clock - saved < 0.4:
+        elif clock - saved < SAVE_SECONDS:
             return
-        if (job.folder / "cancel").exists():
+        if (job.folder / CANCEL).exists():
             raise Cancelled
         job.stage = stage
         job.done = done

@@ -25,6 +25,15 @@ class Search(NamedTuple):
         return counts + " The rest are not there, or have been edited since the import." * bool(self.missing)
 
 
+class Place(NamedTuple):
+    """Where the image with this key is now."""
+
+    key: str
+    path: str
+    member: str
+    stamp: str
+
+
 def find_again(
     study: Study, paths: Sequence[Path], roots: Sequence[Path] | None = None, progress: Progress = silent
 ) -> Search:
@@ -52,20 +61,20 @@ def find_again(
         # What is in SEPL's own stores goes when its owner is deleted.
         if sources.is_inside(path, roots) and not sources.is_inside(path, stores):
             stamp = sources.stamp(source.path)
-            places += [(key, source.path, source.member, stamp) for key in wanted.pop(_fingerprint(source), [])]
+            keys = wanted.pop(_fingerprint(source), [])
+            places += [Place(key, source.path, source.member, stamp) for key in keys]
     if places:
         with studies.lock():
             save_places(study, places)
     return Search(len(places), len(lost) - len(places))
 
 
-def save_places(study: Study, places: Sequence[Sequence[str]]) -> None:
-    """Each is an image's key, path, member and stamp."""
+def save_places(study: Study, places: Sequence[Place]) -> None:
     with files.database(Study(study.folder).file) as db:
         row_ids = dict(db.execute("SELECT key, rowid FROM images"))
         db.executemany(
             "UPDATE images SET path = ?, member = ?, stamp = ? WHERE rowid = ?",
-            ([*place, row_ids[key]] for key, *place in places if key in row_ids),
+            ((one.path, one.member, one.stamp, row_ids[one.key]) for one in places if one.key in row_ids),
         )
 
 

@@ -14,6 +14,7 @@ from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
 DAYS = 30
+"""How long an item is kept."""
 NOTE = "deleted.json"
 
 

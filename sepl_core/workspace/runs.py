@@ -49,7 +49,8 @@ class Run:
         """Whether each file is there to its end. No model is loaded."""
         for name in (MODEL, EMBEDDER):
             path = self.folder / name
-            if (name == MODEL or (path.exists() and path.stat().st_size)) and not zipfile.is_zipfile(path):
+            is_expected = name == MODEL or (path.exists() and path.stat().st_size)
+            if is_expected and not zipfile.is_zipfile(path):
                 raise files.Damaged(f"{path} is missing or damaged.")
         if self.record.study:
             try:
@@ -86,9 +87,8 @@ def save(record: Record, model: bytes, scores: Scores | None = None, embedder: b
 def all_runs(study: Study | None = None) -> list[Run]:
     """Those that open, newest first."""
     found = files.readable(files.folders("runs"), Run)
-    return sorted(
-        (r for r in found if study is None or r.record.study == study.id), key=lambda r: r.record.created, reverse=True
-    )
+    wanted = [run for run in found if study is None or run.record.study == study.id]
+    return sorted(wanted, key=lambda run: run.record.created, reverse=True)
 
 
 def find(name: str) -> Run:
@@ -99,9 +99,8 @@ def find(name: str) -> Run:
     for folder in files.folders("runs"):
         if folder.name == name:
             return Run(folder)  # says why it does not open
-    raise SeplError(
-        f'There is no run called "{name}". Runs: {", ".join(run.record.name for run in known) or "none yet"}.'
-    )
+    names = ", ".join(run.record.name for run in known) or "none yet"
+    raise SeplError(f'There is no run called "{name}". Runs: {names}.')
 
 
 def free_name(name: str, but: str = "") -> str:

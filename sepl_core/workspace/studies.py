@@ -176,9 +176,8 @@ class Study:
         """Which imported labels are proven."""
         if not self.info.trusted:
             return np.zeros(len(self.images), bool)
-        return (
-            confirmation.is_trusted(self.confirmations, self.info.trusted) & (self.images["label"] != "")
-        ).to_numpy()
+        is_labelled = self.images["label"] != ""
+        return (confirmation.is_trusted(self.confirmations, self.info.trusted) & is_labelled).to_numpy()
 
     def sketches(self) -> np.ndarray:
         with files.database(self.file) as db:
@@ -225,9 +224,8 @@ class Study:
 
     def lost_images(self) -> Iterator[tuple[int, str]]:
         """The row of each image whose file has moved or changed, with a sentence that says so."""
-        stamps = {
-            path: sources.stamp(os.path.join(self.folder, path)) for path in self.images["path"].unique().tolist()
-        }
+        paths = self.images["path"].unique().tolist()
+        stamps = {path: sources.stamp(os.path.join(self.folder, path)) for path in paths}
         now = self.images["path"].map(stamps)
         was = self.checked_stamps
         for row in np.flatnonzero((now != was) | (now == "")).tolist():
@@ -304,7 +302,7 @@ def write(folder: Path, info: Info, content: Content) -> None:
         content.images[COLUMNS].to_numpy().tolist(), content.table.to_numpy().tolist(), content.sketches, strict=True
     )
     with files.scratch() as scratch:
-        with files.database(scratch / "study.sqlite") as db:
+        with files.database(scratch / FILE) as db:
             db.executescript(f"""
                 PRAGMA user_version = {files.FORMAT};
                 CREATE TABLE info (json, header);
@@ -316,7 +314,7 @@ def write(folder: Path, info: Info, content: Content) -> None:
                 ([*image, json.dumps(cells), sketch.tobytes()] for image, cells, sketch in rows),
             )
             db.executemany("INSERT INTO left_out VALUES (?, ?, ?, ?)", content.left_out.to_numpy().tolist())
-        files.move(scratch / "study.sqlite", folder / "study.sqlite")
+        files.move(scratch / FILE, folder / FILE)
     files.write_bytes(folder / NAME_FILE, info.name.encode())
 
 

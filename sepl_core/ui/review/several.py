@@ -5,7 +5,7 @@ from functools import partial
 import streamlit as st
 
 from sepl_core.review import reasons
-from sepl_core.review.findings import CONFLICT
+from sepl_core.review.findings import CONFLICT, EXACT_DUPLICATE
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.state import ReviewState
 from sepl_core.ui import pictures
@@ -37,7 +37,7 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState) -> None:
     with st.container(horizontal=True):
         if not joined:
             actions.button("The same case", partial(reviewer.pair, case.row, case.other, True), "Y", type="primary")
-        if case.kind != "exact duplicate":
+        if case.kind != EXACT_DUPLICATE:
             actions.button("Different cases", partial(reviewer.pair, case.row, case.other, False), "D")
         if case.kind != CONFLICT and len(kept) == 2:
             actions.button("Exclude the one on the right", partial(reviewer.drop_copy, case.row, case.other), "X")
