@@ -34,6 +34,7 @@ from sepl_core.workspace.scores import Scores
 from sepl_core.workspace.studies import Study
 
 MOSTLY = 0.5
+"""Above this share of images that were chosen to teach, a cross-validation on them says CHOSEN_ONLY."""
 CHOSEN_ONLY = (
     "Too few of the test sample have a label. These figures come from images that were chosen for being hard, "
     "so they understate the model."
@@ -52,25 +53,19 @@ def adapt(study: Study, source: Run | None, name: str, progress: Progress = sile
         may_teach &= ~arrival.learnt_from
         _check_enough(arrival, may_teach)
         progress("Adapting the model", 0, 0)
-        visit = arrival.taught_by(np.flatnonzero(may_teach))
-        lesson = teach.learn(visit, visit.sample(np.flatnonzero(may_teach)))
+        teaching = np.flatnonzero(may_teach)
+        visit = arrival.taught_by(teaching)
+        lesson = teach.learn(visit, visit.sample(teaching))
         model = _adapted(visit, lesson)
         output = model(visit.features.array)._replace(probabilities=lesson.chances)
     own = as_answers(np.arange(len(may_teach)), output, model.rule)
     key = visit.key(visit.data.original, len(visit.data.classes))
     test = test[key.labels[test] >= 0]
     has_test = len(test) >= FEW
-    tested = replace(own.take(test), held_out=np.ones(len(test), bool)) if has_test else _folds(visit, lesson, output)
+    tested = own.take(test).as_held_out() if has_test else _folds(visit, lesson, output)
 
     record = _record(visit, name, tested, key)
-    record.notes += storing.counted_apart(arrival, [one for one in arrival.new_classes if one not in visit.new_classes])
-    if not has_test and np.isin(lesson.sample.rows, visit.rows_of(visit.plan.teach)).mean() > MOSTLY:
-        record.notes.append(CHOSEN_ONLY)
-    if (refused := float((~visit.output.familiar).mean())) > MANY_REFUSED:
-        record.notes.append(
-            f"{percent(refused)} of these images are another kind than “{visit.about.name}” knows. "
-            "Training on the study itself may do better."
-        )
+    record.notes += _notes(arrival, visit, lesson, has_test)
     scores, embedder = storing.scores_of(visit, own, tested, key)
     record.revised_results = storing.revised_results(scores, tested, key)
     _add_label_check(scores, record, visit, lesson)
@@ -139,6 +134,21 @@ def _record(visit: Visit, name: str, tested: Answers, key: Key) -> Record:
     )
 
 
+def _notes(arrival: Visit, visit: Visit, lesson: teach.Lesson, has_test: bool) -> list[str]:
+    """`arrival` has all of the study's new classes, and `visit` those that were learnt."""
+    not_learnt = [label for label in arrival.new_classes if label not in visit.new_classes]
+    notes = storing.counted_apart(arrival, not_learnt)
+    were_chosen = np.isin(lesson.sample.rows, visit.rows_of(visit.plan.teach))
+    if not has_test and were_chosen.mean() > MOSTLY:
+        notes.append(CHOSEN_ONLY)
+    if (refused := float((~visit.output.familiar).mean())) > MANY_REFUSED:
+        notes.append(
+            f"{percent(refused)} of these images are another kind than “{visit.about.name}” knows. "
+            "Training on the study itself may do better."
+        )
+    return notes
+
+
 def _gain(after: Answers, before: Answers, key: Key) -> Estimate:
     labels = key.labels[after.rows]
     return paired_difference(after.named == labels, before.named == labels, key.groups[after.rows], labels)
@@ -151,14 +161,15 @@ def _add_label_check(scores: Scores, record: Record, visit: Visit, lesson: teach
     logits = torch.from_numpy(lesson.chances[rows] + VOTE_FLOOR).log()[:, None] / priors.usual_scale(sample.classes)
     groups = Groups(sample.groups, sample.groups_are_lesions)
     check = LabelChecker(sample, logits, torch.ones(1), groups).check(logits)
-    scores.trained = np.isin(np.arange(len(scores.keys)), rows)
+
+    everything = np.arange(len(scores.keys))
+    scores.trained = np.isin(everything, rows)
     scores.given = np.where(scores.trained, visit.data.given, scores.given)
     scores.reviewed = visit.data.reviewed
     scores.posterior[rows] = check.suspicion.numpy()
     scores.entropy[rows] = entropy.of_votes(visit.output.votes[rows])
-    scores.ambiguous = np.isin(
-        np.arange(len(scores.keys)), rows[entropy.highest(scores.entropy[rows], record.settings.gamma)]
-    )
+    most_split = rows[entropy.highest(scores.entropy[rows], record.settings.gamma)]
+    scores.ambiguous = np.isin(everything, most_split)
     share_wrong = Estimate(float(scores.p_wrong[rows].mean()), *check.interval)
     swaps = suspicion.swaps_noticed(lesson.chances[rows], sample.labels, sample.groups, share_wrong.value)
     record.labels = LabelSummary(share_wrong, swaps, int(scores.trusted[rows].sum()))

@@ -10,6 +10,7 @@ from sepl_core.review import sheet
 from sepl_core.workspace import clinic_plan
 
 MOST = 1000
+"""Images in one request: more than anyone labels at a sitting."""
 CANDIDATES = 1500
 """The batch is picked among this many random images, and knows of as many labelled ones. The work is their square."""
 KEPT_FOR_TESTS = 1 / 3
@@ -23,28 +24,34 @@ def to_label(visit: Visit, count: int) -> pd.DataFrame:
     """
     if not 1 <= count <= MOST:
         raise SeplError(f"Ask for 1 to {MOST:,} images at a time, not {count:,}.")
-    data = visit.data
+    groups = visit.data.groups
     plan = visit.plan
-    keys = visit.study.images["key"].to_numpy(object)
-    waits = (data.original < 0) & ~visit.study.images["key"].isin(sheet.passed_over(visit.study)).to_numpy()
-    if (data.original >= 0).all():  # the choice still sets a test sample aside
-        waits[:] = True
+    waits = _wants_a_label(visit)
     queue = one_of_each_group(visit)
     test = visit.rows_of(plan.test)
     teach = visit.rows_of(plan.teach)
-    wanted = count - int(waits[np.r_[test, teach]].sum())
+    picked = np.r_[test, teach]
+    wanted = count - int(waits[picked].sum())
+    free = queue[~np.isin(groups[queue], groups[picked])]
 
-    free = queue[~np.isin(data.groups[queue], data.groups[np.r_[test, teach]])]
-    for_test = int(np.clip((len(teach) - len(test) + wanted + 1) // 2, 0, max(wanted, 0)))
-    for_test = min(for_test, (int(waits[free].sum()) + 1) // 2)
+    to_even_out = (len(teach) - len(test) + wanted + 1) // 2
+    half_of_the_free = (int(waits[free].sum()) + 1) // 2
+    for_test = max(min(to_even_out, wanted, half_of_the_free), 0)
+    for_teaching = wanted - for_test
+
     # Images that have a label already stay in the sample, or it would not be random.
-    test = np.r_[test, free[: np.searchsorted(np.r_[0, waits[free].cumsum()], for_test)]]
+    waiting_so_far = np.r_[0, waits[free].cumsum()]
+    test = np.r_[test, free[: np.searchsorted(waiting_so_far, for_test)]]
     free = free[waits[free] & ~np.isin(free, test)]
-    spare = max(len(free) - (wanted - for_test), 0)
-    reserved = min(int(np.isin(free, queue[: round(KEPT_FOR_TESTS * len(queue))]).sum()), spare)
-    known = np.union1d(teach, queue[~waits[queue] & ~np.isin(data.groups[queue], data.groups[test])])
-    teach = np.r_[teach, batch(visit, known, free[reserved:], wanted - for_test)]
 
+    # The front of the queue is kept for later tests, as far as the batch can spare it.
+    kept_for_tests = queue[: round(KEPT_FOR_TESTS * len(queue))]
+    spare = max(len(free) - for_teaching, 0)
+    reserved = min(int(np.isin(free, kept_for_tests).sum()), spare)
+    labelled = queue[~waits[queue] & ~np.isin(groups[queue], groups[test])]
+    teach = np.r_[teach, batch(visit, np.union1d(teach, labelled), free[reserved:], for_teaching)]
+
+    keys = visit.study.images["key"].to_numpy(object)
     plan.test = keys[test].tolist()
     plan.teach = keys[teach].tolist()
     if not (waiting := [key for key in plan.in_turns if waits[visit.study.row_of[key]]]):
@@ -58,12 +65,12 @@ def to_label(visit: Visit, count: int) -> pd.DataFrame:
 
 def one_of_each_group(visit: Visit) -> np.ndarray:
     """In a random order that does not depend on labels or on the table: that of the images' fingerprints."""
-    order = np.argsort(visit.study.images["key"].to_numpy(str))
-    order = order[~visit.learnt_from[order]]
-    firsts = np.unique(visit.data.groups[order], return_index=True)[1]
-    # Read backwards, since the lowest fingerprint of a large group would come early.
-    shuffled = np.argsort([key[::-1] for key in visit.study.images["key"].to_numpy(object)[order[firsts]]])
-    return order[firsts][shuffled]
+    keys = visit.study.images["key"].to_numpy(str)
+    by_key = np.argsort(keys)
+    by_key = by_key[~visit.learnt_from[by_key]]
+    firsts = by_key[np.unique(visit.data.groups[by_key], return_index=True)[1]]
+    # Not by key again, since the lowest key of a large group would come early.
+    return firsts[np.argsort([clinic_plan.random_rank(key) for key in keys[firsts]])]
 
 
 def batch(visit: Visit, known: np.ndarray, candidates: np.ndarray, count: int) -> np.ndarray:
@@ -73,3 +80,11 @@ def batch(visit: Visit, known: np.ndarray, candidates: np.ndarray, count: int) -
     known = known[:CANDIDATES]
     rows = np.r_[known, candidates[:CANDIDATES]]
     return rows[most_instructive(visit.clinic.points[rows], visit.clinic.chances[rows], len(known), count)]
+
+
+def _wants_a_label(visit: Visit) -> np.ndarray:
+    """In a study that is wholly labelled every image does, so that the choice still sets a test sample aside."""
+    unlabelled = visit.data.original < 0
+    if not unlabelled.any():
+        return np.ones(len(unlabelled), bool)
+    return unlabelled & ~visit.study.images["key"].isin(sheet.passed_over(visit.study)).to_numpy()

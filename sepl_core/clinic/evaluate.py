@@ -1,9 +1,6 @@
 """Score a model, unchanged, on another study."""
 
 import time
-from dataclasses import replace
-
-import numpy as np
 
 from sepl_core.clinic import grading, storing
 from sepl_core.clinic.visit import Visit
@@ -46,7 +43,7 @@ def evaluate(
 
 
 def held_out_answers(visit: Visit) -> Answers:
-    return replace(visit.answers, held_out=np.ones(len(visit.answers.rows), bool))
+    return visit.answers.as_held_out()
 
 
 def _check_labels(visit: Visit) -> None:

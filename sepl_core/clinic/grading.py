@@ -30,7 +30,9 @@ def conflict(model: Record, study: list[str]) -> str:
 def merged(model: Record, study: list[str]) -> list[str]:
     """The model's grades, with each of the study's own for which the two orders leave just one place."""
     grades = list(model.grades)
-    for place, grade in enumerate([] if conflict(model, study) else study):
+    if conflict(model, study):
+        return grades
+    for place, grade in enumerate(study):
         earliest = max((grades.index(lower) + 1 for lower in study[:place] if lower in grades), default=0)
         latest = min((grades.index(higher) for higher in study[place + 1 :] if higher in grades), default=len(grades))
         if grade not in grades and earliest == latest:
@@ -49,9 +51,12 @@ def in_grade_order(record: Record, scores: Scores) -> tuple[Record, Scores]:
         )
         return replace(one, confusion=_square(one.confusion, order), classes=_taken(one.classes, order), grades=grades)
 
-    def moved(table: Table, columns: str, classes: str) -> Table:
-        changes = {name: getattr(table, name)[:, order] for name in columns.split()}
-        changes |= {name: place.astype(getattr(table, name).dtype)[getattr(table, name)] for name in classes.split()}
+    def moved(table: Table, by_class: tuple[str, ...], of_classes: tuple[str, ...]) -> Table:
+        """The fields `by_class` have a column for each class, and those `of_classes` hold classes."""
+        changes = {name: getattr(table, name)[:, order] for name in by_class}
+        for name in of_classes:
+            classes = getattr(table, name)
+            changes[name] = place.astype(classes.dtype)[classes]
         return replace(table, **changes)
 
     record = replace(
@@ -63,10 +68,13 @@ def in_grade_order(record: Record, scores: Scores) -> tuple[Record, Scores]:
         results_before=list(map(result, record.results_before)),
         subgroups={name: list(map(result, results)) for name, results in record.subgroups.items()},
     )
+    answers = moved(scores.answers, by_class=("probabilities", "plausible"), of_classes=("named", "votes", "head"))
     scores = moved(
-        scores, "probabilities from_image posterior", "original revised given reviewed named votes layer_votes"
+        scores,
+        by_class=("probabilities", "from_image", "posterior"),
+        of_classes=("original", "revised", "given", "reviewed", "named", "votes", "layer_votes"),
     )
-    return record, replace(scores, answers=moved(scores.answers, "probabilities plausible", "named votes head"))
+    return record, replace(scores, answers=answers)
 
 
 def model_in_grade_order(model: Model, record: Record) -> tuple[Model, Record]:

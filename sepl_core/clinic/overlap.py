@@ -41,10 +41,14 @@ def learnt_from(model: Model, source: Run | None, study: Study, features: np.nda
 
 def can_be_known(model: Model, source: Run | None) -> bool:
     """Not if any run that the model came from was imported without its study, or has been deleted."""
-    chain = _chain(source)
-    if chain and chain[-1].record.kind == TRAINED and not chain[-1].has_scores:
-        return bool(len(model.isic_numbers)) and all(run.has_scores for run in chain[:-1])  # a copy of the starter
-    return all(run.has_scores for run in chain) and not (chain and chain[-1].record.source)
+    if not (chain := _chain(source)):
+        return True
+    *later, oldest = chain
+    if not all(run.has_scores for run in later):
+        return False
+    if oldest.record.kind == TRAINED and not oldest.has_scores:
+        return bool(len(model.isic_numbers))  # a copy of the starter
+    return oldest.has_scores and not oldest.record.source
 
 
 def lineage(source: Run | None) -> list[Run]:
@@ -53,6 +57,7 @@ def lineage(source: Run | None) -> list[Run]:
 
 
 def _chain(run: Run | None) -> list[Run]:
+    """The run, the one that it came from, and so on, as far as they are here."""
     by_id = {other.id: other for other in runs.all_runs()}
     chain = []
     while run:

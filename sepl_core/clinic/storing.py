@@ -22,6 +22,7 @@ from sepl_core.workspace.records import Diagnostics, Record
 from sepl_core.workspace.scores import Scores
 
 FEWEST_TO_EMBED = 2
+"""The embedder is fitted on at least two images, so a lone one is taken twice."""
 UNKNOWN_OVERLAP = (
     "Not all that the model learnt from is on record here, so such images could not be found and set aside. "
     "If this study holds any, the results flatter the model."

@@ -22,8 +22,12 @@ ENOUGH_TO_SETTLE = 400
 """A model that cannot be shown ready on this many is too near the line to rely on."""
 STEP = 50
 MOST_ASKED = 500
+"""Further labels are asked for in multiples of STEP, and never more than this at once."""
+LEAST_GROWTH = 1.5
+"""A test that grows by less would seldom change the decision."""
 MANY_REFUSED = 0.2
 MANY_UNUSUAL = 0.1
+"""Shares of a study's images, above which the whole study is called another kind, or different in look."""
 
 
 def look(run: Run) -> Statement:
@@ -71,7 +75,7 @@ def labels_wanted(record: Record) -> int:
     result = next(iter(record.results), None)
     if not result or not result.can_judge:
         return STEP
-    images = 1.5 * result.images
+    images = LEAST_GROWTH * result.images
     if verdict.flag_can_be_judged(record):
         images = max(images, result.images * _serious_needed(record) / max(result.flagged.total, 1))
     wanted = 2 * (images - result.images)  # only half of the labels are for the test

@@ -27,11 +27,9 @@ def agreement(result: Result, grades: GradeResult) -> tuple[str, str]:
     if grades.within_one.too_few:
         return "Too few images have a grade to judge how near it comes.", ""
     headline = f"It was within one grade for {wording.rate(grades.within_one)}."
-    detail = (
-        f"Its quadratic weighted kappa is {tables.kappa(grades)}, where 1 is perfect and 0 is chance. "
-        * bool(grades.kappa)
-        + f"It graded {grades.too_high.hits:,} too high and {grades.too_low.hits:,} too low."
-    )
+    detail = f"It graded {grades.too_high.hits:,} too high and {grades.too_low.hits:,} too low."
+    if grades.kappa:
+        detail = f"Its quadratic weighted kappa is {tables.kappa(grades)}, where 1 is perfect and 0 is chance. {detail}"
     if apart := result.images - grades.within_one.total:
         detail += f" Left out, since the label or the answer is no grade: {wording.counted(apart, 'image')}."
     return headline, detail

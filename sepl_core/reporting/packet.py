@@ -15,6 +15,7 @@ from sepl_core.workspace import decisions, files
 from sepl_core.workspace.studies import Study
 
 SIDE = 900
+"""The most pixels a side: enough to fill a laptop's screen."""
 LARGEST_RETURN = 100_000
 """Bytes."""
 NOT_A_RETURN = "This is not a file of answers from a packet. The reader makes it with “Save my answers”."
@@ -65,11 +66,11 @@ def merge(study: Study, data: bytes) -> str:
     if not (left := len(task.unread) - len(fresh)):
         task.hand_in(batch)
     changed = sum(task.answers.get(key, answer) != answer for key, answer in given.items())
-    return (
-        f"Saved {counted(len(fresh), 'new read')} by {reader}. "
-        + (f"{left:,} to go." if left else "That completes their part.")
-        + f" For {counted(changed, 'image')} an earlier answer differs, and stands." * bool(changed)
-    )
+    said = [f"Saved {counted(len(fresh), 'new read')} by {reader}."]
+    said.append(f"{left:,} to go." if left else "That completes their part.")
+    if changed:
+        said.append(f"For {counted(changed, 'image')} an earlier answer differs, and stands.")
+    return " ".join(said)
 
 
 def _parsed(data: bytes) -> Returned:

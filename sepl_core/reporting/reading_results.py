@@ -31,14 +31,13 @@ def agreement(worklist: Worklist, decided: ReviewState, reading: Reading) -> pd.
 
 def pairwise(worklist: Worklist, readers: Mapping[str, np.ndarray], others: Mapping[str, np.ndarray]) -> pd.DataFrame:
     """Each array has an answer, or an empty text, for every image."""
-    busiest = sorted(readers.items(), key=lambda reader: -(reader[1] != "").sum())[:MOST_READERS]
+    reads = {name: (answers != "").sum() for name, answers in readers.items()}
+    busiest = [(name, readers[name]) for name in sorted(readers, key=lambda name: -reads[name])[:MOST_READERS]]
     yardsticks = [*others.items(), ("the model", worklist.favourite)]
     groups = _groups(worklist)
     rows = []
-    for (first, ours), (second, theirs) in [
-        *itertools.combinations(busiest, 2),
-        *itertools.product(busiest, yardsticks),
-    ]:
+    pairs = [*itertools.combinations(busiest, 2), *itertools.product(busiest, yardsticks)]
+    for (first, ours), (second, theirs) in pairs:
         if (both := (ours != "") & (theirs != "")).any():
             agreeing = rate(ours[both] == theirs[both], groups[both])
             figure = None if agreeing.too_few else kappa(ours[both], theirs[both], groups[both])

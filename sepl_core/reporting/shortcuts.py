@@ -24,6 +24,8 @@ LEAST_GAP = 0.1
 LEAST_ODDS_RATIO = 3
 """A large study makes trifles significant. Below either, a model gains little by the shortcut."""
 MOST_DOMAINS_TOLD = 3
+CHUNK = 50
+"""Images between reports of progress."""
 
 
 class Lead(NamedTuple):
@@ -38,6 +40,7 @@ class Link(NamedTuple):
     label: str
     inside: float
     outside: float
+    """The class's share of the images with the feature, and of those without."""
 
 
 def find(study: Study, progress: Progress = silent) -> list[Lead]:
@@ -56,7 +59,8 @@ def strongest_link(inside: np.ndarray, labels: np.ndarray, tried: int) -> Link |
         return None
     codes, classes = pd.factorize(labels)
     within, without = (np.bincount(codes[side], minlength=len(classes)) / side.sum() for side in (inside, ~inside))
-    large = (within - without >= LEAST_GAP) & (within * (1 - without) >= LEAST_ODDS_RATIO * without * (1 - within))
+    has_high_odds = within * (1 - without) >= LEAST_ODDS_RATIO * without * (1 - within)
+    large = (within - without >= LEAST_GAP) & has_high_odds
     for code in np.argsort(without - within):
         if large[code] and excess(inside, codes == code, np.zeros_like(codes)).p_value * tried < FALSE_ALARMS:
             return Link(classes[code], within[code], without[code])
@@ -66,17 +70,16 @@ def strongest_link(inside: np.ndarray, labels: np.ndarray, tried: int) -> Link |
 def _by_domain(study: Study, images: pd.DataFrame, tried: int) -> list[Lead]:
     images = images[images["domain"] != ""]
     labels = images["label"].to_numpy(object)
-    links = {name: strongest_link((images["domain"] == name).to_numpy(), labels, tried) for name in study.domains}
-    found = sorted(((name, link) for name, link in links.items() if link), key=lambda x: x[1].outside - x[1].inside)
-    everything = study.images
-    return [
-        Lead(
-            f"The {study.domain_word} {name} points to {_told(study, link, 'its cases', 'elsewhere')}",
-            f"{study.class_name(link.label)} at {name}",
-            everything["key"][(everything["domain"] == name) & (everything["label"] == link.label)].to_numpy(object),
-        )
-        for name, link in found[:MOST_DOMAINS_TOLD]
-    ]
+    tested = {name: strongest_link((images["domain"] == name).to_numpy(), labels, tried) for name in study.domains}
+    links = {name: link for name, link in tested.items() if link}
+    strongest_first = sorted(links, key=lambda name: links[name].outside - links[name].inside)
+    leads = []
+    for name in strongest_first[:MOST_DOMAINS_TOLD]:
+        link = links[name]
+        sentence = f"The {study.domain_word} {name} points to {_told(study, link, 'its cases', 'elsewhere')}"
+        shown = study.images[(study.images["domain"] == name) & (study.images["label"] == link.label)]
+        leads.append(Lead(sentence, f"{study.class_name(link.label)} at {name}", shown["key"].to_numpy(object)))
+    return leads
 
 
 def _by_mark(study: Study, images: pd.DataFrame, tried: int, progress: Progress) -> list[Lead]:
@@ -110,10 +113,10 @@ def _marks(study: Study, images: pd.DataFrame, progress: Progress) -> dict[str, 
     found = dict(cache.get(images["sha"].tolist()))
     fresh = images["sha"][~images["sha"].isin(found)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for start in range(0, len(fresh), 50):
+        for start in range(0, len(fresh), CHUNK):
             progress("Looking for borders, rulers and ink", start, len(fresh))
-            some = fresh[start : start + 50]
-            results = [pair for pair in zip(some, pool.map(look, some.index), strict=True) if pair[1]]
+            some = fresh[start : start + CHUNK]
+            results = [(sha, flags) for sha, flags in zip(some, pool.map(look, some.index), strict=True) if flags]
             cache.put(results)
             found.update(results)
     return found

@@ -15,6 +15,7 @@ FALLOFF = 20
 SCATTER = 0.006
 """Of the map's width. Keeps images with the same anchors from hiding each other."""
 CHUNK = 512
+"""Images that are compared with the anchors at once, which bounds the memory."""
 BROAD = 40
 """The embedding's directions of most variance, which come last. The rest only tell one case from another."""
 

@@ -108,12 +108,16 @@ def by_column(run: Run, study: Study, column: str, result: Result, revised: bool
     return by_test(run.record, score_subgroups(*test_of(run, result, revised), values), "Value")
 
 
+def check_answers_were_kept(record: Record) -> None:
+    if record.outdated:
+        raise SeplError(f'"{record.name}" is from an earlier SEPL, which did not keep its answers. Train it again.')
+
+
 def scored_answers(run: Run) -> pd.DataFrame:
     """Exactly the answers that the run's figures come from. Unfamiliar images were scored too, and keep theirs."""
     scores = run.scores
     record = run.record
-    if record.outdated:
-        raise SeplError(f'"{record.name}" is from an earlier SEPL, which did not keep its answers. Train it again.')
+    check_answers_were_kept(record)
     answers = scores.answers.take(np.lexsort((scores.answers.rows, ~scores.answers.held_out)))
     rows = answers.rows
     classes = np.array([*record.classes, ""], object)

@@ -23,6 +23,7 @@ ROUGH_GUIDE = 0.4
 WIDE = 0.15
 """An estimate of the wrong labels says little if there may be twice as many and this share more."""
 FEW_CLEARED = 0.2
+"""A flag that clears less than this share of the other cases saves nobody any work."""
 SLOWING = 0.8
 """Errors fall as a power of the cases, so each doubling brings about this much of what the last one did..."""
 MOST_ERRORS_MENDED = 1 / 3
@@ -32,7 +33,9 @@ LEEWAY = 2
 BARELY_LEARNT = 0.1
 """This close to guessing, a flat curve may only mean that learning has not begun."""
 LITTLE_GAIN = 0.01
+"""In balanced accuracy: one point."""
 MOST_LISTED = 8
+"""Domains in one sentence."""
 
 
 class Statement(NamedTuple):
@@ -129,9 +132,9 @@ def wrong_labels(record: Record) -> str:
     if cannot_count(record):
         return f"It cannot tell how many of the training labels are wrong: anything from {wording.span(share)}."
     estimate = f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
-    return estimate + " That misses many that are one grade off, since those look like hard cases." * bool(
-        record.grades
-    )
+    if record.grades:
+        return f"{estimate} That misses many that are one grade off, since those look like hard cases."
+    return estimate
 
 
 def cannot_count(record: Record) -> bool:
@@ -160,7 +163,9 @@ def more_cases(record: Record) -> Statement | None:
 
 def doubling_gain(curve: list[float]) -> float:
     """The forecast, from balanced accuracies at sizes that double."""
-    return min(SLOWING * max(curve[-1] - curve[-2], 0), MOST_ERRORS_MENDED * (1 - curve[-1]))
+    *_, before, last = curve
+    last_gain = max(last - before, 0)
+    return min(SLOWING * last_gain, MOST_ERRORS_MENDED * (1 - last))
 
 
 def calibration(result: Result, results: list[Result]) -> tuple[str, str]:
@@ -169,11 +174,8 @@ def calibration(result: Result, results: list[Result]) -> tuple[str, str]:
     headline = f"Its stated chances are off by {100 * figures.error:.1f} points on average."
     if result.kind == POOLED:
         each = [f"{one.domain} {tables.calibration_error(one)}" for one in results if one.kind == HELD_OUT]
-        return (
-            headline,
-            f"That is the mean of the {result.domain_word}s: "
-            f"{', '.join(each[:MOST_LISTED])}{' …' * bool(each[MOST_LISTED:])}.",
-        )
+        listed = ", ".join(each[:MOST_LISTED]) + (" …" if len(each) > MOST_LISTED else "")
+        return headline, f"That is the mean of the {result.domain_word}s: {listed}."
     leaning = "too sure" if figures.excess > 0 else "too unsure"
     detail = f"Overall it is {100 * abs(figures.excess):.1f} points {leaning}."
     if figures.by_chance is not None:
@@ -192,24 +194,25 @@ def where_tested(result: Result) -> str:
         return "on its own study's images"
     if not result.new_domain:
         return f"on the images of {result.domain or 'another study'}"
-    return (
-        f"at {tables.title(result)}, which it never saw"
-        if result.kind == HELD_OUT
-        else f"at {result.domain_word}s that it never saw"
-    )
+    if result.kind == HELD_OUT:
+        return f"at {tables.title(result)}, which it never saw"
+    return f"at {result.domain_word}s that it never saw"
 
 
 def limits(record: Record) -> list[str]:
-    flip = record.settings.flip
-    return [
-        *[OUTDATED] * record.outdated,
-        *[f"An experiment: {flip:.0%} of its training labels were flipped on purpose."] * bool(flip),
-        *["Trained on synthetic drawings. It knows nothing about real patients."] * record.synthetic,
-        *record.limits,
-        *[f"Adapted to “{record.tested_on}”. Its chances follow that clinic's mix of cases."] * bool(record.taught),
-        f"It can only choose among: {', '.join(map(record.class_name, record.known))}.",
-        _elsewhere(record),
-    ]
+    lines = []
+    if record.outdated:
+        lines.append(OUTDATED)
+    if flip := record.settings.flip:
+        lines.append(f"An experiment: {flip:.0%} of its training labels were flipped on purpose.")
+    if record.synthetic:
+        lines.append("Trained on synthetic drawings. It knows nothing about real patients.")
+    lines += record.limits
+    if record.taught:
+        lines.append(f"Adapted to “{record.tested_on}”. Its chances follow that clinic's mix of cases.")
+    lines.append(f"It can only choose among: {', '.join(map(record.class_name, record.known))}.")
+    lines.append(_elsewhere(record))
+    return lines
 
 
 def _elsewhere(record: Record) -> str:

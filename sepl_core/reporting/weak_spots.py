@@ -13,7 +13,7 @@ from sepl_core.data import confirmation, splits
 from sepl_core.errors import SeplError
 from sepl_core.reporting import tables
 from sepl_core.reporting.shortcuts import Lead
-from sepl_core.scoring.excess import FALSE_ALARMS, excess, one_of_each
+from sepl_core.scoring.excess import FALSE_ALARMS, Excess, excess, one_of_each
 from sepl_core.scoring.rates import FEW
 from sepl_core.scoring.results import Result
 from sepl_core.workspace.runs import Run
@@ -26,10 +26,16 @@ MOST_SHARED = 0.6
 """A subgroup that shares more of its images with one that is already told is the same finding."""
 MOST_COLUMNS = 40
 MOST_VALUES = 30
+"""A column with more is an id or free text, and gives no subgroups."""
 SAMPLED_CELLS = 500
+"""Filled cells that are enough to tell that a column holds labels."""
 MOST_TESTED = 20_000
+"""Cases in the exact test, whose work grows faster than their number."""
 LOOK_SIZE = 60
 MOST_LOOKS = 24
+"""Images are clustered by look into sets of about LOOK_SIZE, and no more sets than this."""
+MOST_CLUSTERED = 3000
+"""Images that the centres are fitted on."""
 
 
 class Search(NamedTuple):
@@ -47,10 +53,11 @@ def find(run: Run, study: Study, result: Result, revised: bool = False) -> Searc
     leads = []
     for title in spots:
         inside = candidates[title]
-        usual = np.bincount(labels, wrong)[labels[inside]] / np.bincount(labels)[labels[inside]]
+        own_labels = labels[inside]
+        class_error_rates = np.bincount(labels, wrong)[own_labels] / np.bincount(labels)[own_labels]
         sentence = (
             f"{title}: wrong for {wrong[inside].sum():,} of {wording.counted(int(inside.sum()), 'image')}. "
-            f"About {usual.sum():,.0f} would be usual for those diagnoses."
+            f"About {class_error_rates.sum():,.0f} would be usual for those diagnoses."
         )
         mistakes_first = rows[inside][np.argsort(~wrong[inside], kind="stable")]
         leads.append(Lead(sentence, f"{title}, mistakes first", run.scores.keys[mistakes_first]))
@@ -69,13 +76,18 @@ def search(
         if FEW <= size <= len(cases) - FEW
     }
     told: list[str] = []
-    for title, spot in sorted(tested.items(), key=lambda item: (item[1].p_value, item[1].expected - item[1].found)):
+    for title in sorted(tested, key=lambda title: _surest_first(tested[title])):
+        spot = tested[title]
         inside = candidates[title]
         is_real = spot.p_value * len(tested) < FALSE_ALARMS
         is_large = spot.found - spot.expected >= LEAST_EXCESS * sizes[title]
         if is_real and is_large and all(candidates[other][inside].mean() <= MOST_SHARED for other in told):
             told.append(title)
     return told[:MOST_TOLD], len(tested)
+
+
+def _surest_first(spot: Excess) -> tuple[float, float]:
+    return spot.p_value, spot.expected - spot.found
 
 
 def _by_column(run: Run, study: Study, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -110,7 +122,7 @@ def _by_look(embedding: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     if (count := min(len(embedding) // LOOK_SIZE, MOST_LOOKS)) < 2:
         return
     points = embedding.astype(np.float32)
-    centres = kmeans(points[:: 1 + len(points) // 3000], count, iter=1, seed=0)[0]
-    homes = vq(points, centres)[0]
-    for home in range(len(centres)):
-        yield f"A set of images that look alike (no. {home + 1})", homes == home
+    centres = kmeans(points[:: 1 + len(points) // MOST_CLUSTERED], count, iter=1, seed=0)[0]
+    clusters = vq(points, centres)[0]
+    for cluster in range(len(centres)):
+        yield f"A set of images that look alike (no. {cluster + 1})", clusters == cluster

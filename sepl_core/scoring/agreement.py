@@ -17,15 +17,18 @@ def kappa(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> Estimate
     classes, codes = np.unique(np.r_[first, second], return_inverse=True)
     if len(classes) < 2:
         return None
-    shares = [np.bincount(half, minlength=len(classes)) / len(half) for half in np.split(codes, 2)]
-    chance = shares[0] @ shares[1]
+    first_shares, second_shares = (np.bincount(half, minlength=len(classes)) / len(half) for half in np.split(codes, 2))
+    chance = first_shares @ second_shares
     observed = rate(first == second, groups)
     figures = (np.array([observed.value, observed.low, observed.high]) - chance) / (1 - chance)
     return Estimate(*figures.clip(-1, 1).tolist())
 
 
 def alpha(items: Iterable[Iterable[str]]) -> tuple[float | None, int]:
-    """Krippendorff's alpha for nominal answers, and the number of items with two or more. An empty text is none."""
+    """Krippendorff's alpha for nominal answers, and the number of items with two or more. An empty text is none.
+
+    1 - Σ_items D(item) / D(all answers), where D = (n² - Σ_class n_class²) / (n - 1).
+    """
     counts = [count for item in items if (count := Counter(filter(None, item))).total() > 1]
     overall = sum(counts, Counter[str]())
     if len(overall) < 2:

@@ -1,6 +1,6 @@
 """The answers that a model is scored on, and what they are scored against."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,9 @@ class Answers:
 
     def take(self, among: np.ndarray) -> "Answers":
         return Answers(*(getattr(self, field.name)[among] for field in fields(self)))
+
+    def as_held_out(self) -> "Answers":
+        return replace(self, held_out=np.ones(len(self.rows), bool))
 
 
 class Key(NamedTuple):

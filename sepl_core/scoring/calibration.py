@@ -7,6 +7,7 @@ import numpy as np
 from sepl_core.scoring.rates import FEW
 
 BINS = 10
+"""Of equal width in the stated chance, as is usual for the expected calibration error."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from sepl_core.seeds import rng_for
 FALSE_ALARMS = 0.01
 """The chance that a search of data with nothing in it reports anything, however many subgroups it tries."""
 NEGLIGIBLE = 1e-18
+"""Of the likeliest count's chance. Dropping rarer counts keeps the convolutions short."""
 
 
 class Excess(NamedTuple):
@@ -26,16 +27,18 @@ def one_of_each(groups: np.ndarray) -> np.ndarray:
 
 def excess(inside: np.ndarray, outcome: np.ndarray, strata: np.ndarray) -> Excess:
     """The exact Mantel-Haenszel test: by chance, the count inside is a sum of one hypergeometric draw a stratum."""
-    counts = np.bincount(4 * strata + 2 * inside + outcome, minlength=4 * (strata.max() + 1)).reshape(-1, 2, 2)
+    tables = np.bincount(4 * strata + 2 * inside + outcome, minlength=4 * (strata.max() + 1))
+    tables = tables.reshape(-1, 2, 2)  # indexed by stratum, inside and outcome
     chances = np.ones(1)
     least = 0
-    for table in counts[counts[:, 1].any(axis=1)]:
-        first, part = _hypergeometric(table.sum(), table[:, 1].sum(), table[1].sum())
+    for table in tables[tables[:, 1].any(axis=1)]:
+        first, part = _hypergeometric(total=table.sum(), marked=table[:, 1].sum(), drawn=table[1].sum())
         chances = np.convolve(chances, part)
         least += first
-    found = int(counts[:, 1, 1].sum())
+    found = int(tables[:, 1, 1].sum())
     expected = least + chances @ np.arange(len(chances))
-    return Excess(found, float(expected), float(chances[max(found - least, 0) :].sum()))
+    at_least_as_many = chances[max(found - least, 0) :].sum()
+    return Excess(found, float(expected), float(at_least_as_many))
 
 
 def _hypergeometric(total: int, marked: int, drawn: int) -> tuple[int, np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sepl_core.scoring.diagnostic import Calls
-from sepl_core.scoring.rates import Estimate, Rate, rate, wilson_limits
+from sepl_core.scoring.rates import Estimate, Rate, rate, sums_by_group, wilson_limits
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,9 @@ def weighted_kappa(given: np.ndarray, said: np.ndarray, groups: np.ndarray) -> E
     # The delta method: how far each image moves the share, through its numerator and its denominator.
     own_chance = (given - said.mean()) ** 2 + said.var() + (said - given.mean()) ** 2 + given.var()
     influence = (observed / 2 - share * (own_chance - by_chance)) / by_chance / len(given)
-    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], influence)
+    by_group = sums_by_group(influence, groups)
     imagined = 1 / len(by_group)
     smoothed = (share + imagined / 2) / (1 + imagined)
-    low, high = wilson_limits(share, smoothed * (1 - smoothed) / (by_group @ by_group + imagined**2))
+    variance = by_group @ by_group + imagined**2
+    low, high = wilson_limits(share, size=smoothed * (1 - smoothed) / variance)
     return Estimate(float(1 - 2 * share), float(1 - 2 * high), float(1 - 2 * low))

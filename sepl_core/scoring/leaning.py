@@ -55,7 +55,10 @@ class Contrast(NamedTuple):
     level: float
 
     def gap(self, values: np.ndarray, strata: np.ndarray, drift: float = 0.0) -> Estimate | None:
-        """How much higher the own values are within a stratum, by least squares. `drift` is a further deviation."""
+        """How much higher the own values are within a stratum, by least squares. `drift` is a further deviation.
+
+        gap = Σ side · value / Σ side², where side is `own` less its stratum's mean. The variance is clustered by group.
+        """
         values, strata, groups, own = (column[self.among] for column in (values, strata, self.groups, self.own))
         side = centred(own, strata)
         cases = min(len(np.unique(groups[side > 0])), len(np.unique(groups[side < 0])))
@@ -66,7 +69,8 @@ class Contrast(NamedTuple):
         residuals = centred(values, strata) - gap * side
         by_group = np.bincount(groups, weights * residuals)
         # A few cases can be alike by chance. So they count as varying at least as all do, and one more is imagined.
-        pooled = residuals @ residuals / (len(values) - len(np.unique(strata)) - 1) * (weights @ weights)
+        degrees_of_freedom = len(values) - len(np.unique(strata)) - 1
+        pooled = residuals @ residuals / degrees_of_freedom * (weights @ weights)
         variance = max(by_group @ by_group, pooled) + 1 / cases**2 + drift**2
         reach = float(stdtrit(cases - 1, 1 - self.level / 2) * np.sqrt(variance))
         return Estimate(gap, gap - reach, gap + reach)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 Z = 1.959964
+"""The normal quantile of a 95% interval."""
 FEW = 10
 """Below this many images, a rate, a class or a domain is too small to judge."""
 
@@ -74,9 +75,10 @@ def paired_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray,
     _, codes, sizes = np.unique(strata, return_inverse=True, return_counts=True)
     weights = 1 / (len(sizes) * sizes)
     means = np.bincount(codes, differences) / sizes
-    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], weights[codes] * (differences - means[codes]))
+    by_group = sums_by_group(weights[codes] * (differences - means[codes]), groups)
     reach = Z * np.sqrt(by_group @ by_group + np.square(weights).mean())
-    return Estimate(float(means.mean()), float(max(means.mean() - reach, -1)), float(min(means.mean() + reach, 1)))
+    mean = means.mean()
+    return Estimate(float(mean), float(max(mean - reach, -1)), float(min(mean + reach, 1)))
 
 
 def auroc(positive: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate | None:
@@ -93,6 +95,10 @@ def auroc(positive: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estim
     cases = min(len(np.unique(groups[positive])), len(np.unique(groups[~positive])))
     pairs = wilson(int((below + not_above).sum()), 2 * len(below) * len(negatives), cases)
     return Estimate(pairs.value, pairs.low, pairs.high)
+
+
+def sums_by_group(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.bincount(np.unique(groups, return_inverse=True)[1], values)
 
 
 def _effective_size(flags: np.ndarray, groups: np.ndarray) -> float:

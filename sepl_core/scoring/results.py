@@ -96,7 +96,9 @@ def score_subgroups(answers: Answers, key: Key, values: np.ndarray) -> list[Resu
     """One for each of the images' `values`, with "" for those that have none."""
     answers = answers.take(key.labels[answers.rows] >= 0)
     own = values[answers.rows]
-    names = [*in_order(own.tolist()), *[""] * bool((own == "").any())]
+    names = in_order(own.tolist())
+    if (own == "").any():
+        names.append("")
     return [score(answers.take(own == name), key, SUBGROUP, name) for name in names]
 
 
@@ -106,6 +108,9 @@ def score(answers: Answers, key: Key, kind: str, domain: str = "") -> Result:
     serious = key.serious[labels]
     likeliest = answers.probabilities.argmax(axis=1)
     commonest = np.bincount(labels).argmax()
+    grades = None
+    if key.ranks is not None:
+        grades = score_grades(labels, answers.named, answers.probabilities, groups, key.ranks)
     return Result(
         kind=kind,
         domain=domain,
@@ -120,9 +125,7 @@ def score(answers: Answers, key: Key, kind: str, domain: str = "") -> Result:
         unfamiliar=rate(~answers.familiar, groups),
         over_commonest=paired_difference(answers.named == labels, labels == commonest, groups, np.zeros(len(labels))),
         alone=accuracy(labels, answers.head, groups) if (answers.head >= 0).all() else None,
-        grades=None
-        if key.ranks is None
-        else score_grades(labels, answers.named, answers.probabilities, groups, key.ranks),
+        grades=grades,
     )
 
 

@@ -25,7 +25,8 @@ class Severity:
             others = folds != fold
             weights = _ridges(centred(embedding[others], sources[others]), grades[others])
             guesses[~others] = (embedding[~others] - embedding.mean(axis=0)) @ weights
-        best = np.square(centred(guesses - grades[:, None], sources)).sum(axis=0).argmin()
+        errors = centred(guesses - grades[:, None], sources)
+        best = np.square(errors).sum(axis=0).argmin()
         self.seen = guesses[:, best]
         """In grades, from a fit without the image's group."""
 
@@ -56,6 +57,8 @@ def centred(values: np.ndarray, strata: np.ndarray) -> np.ndarray:
 
 
 def _ridges(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The weights, as (width, RIDGES)."""
-    variance, axes = np.linalg.eigh(inputs.T @ inputs)
-    return axes @ ((targets @ inputs @ axes)[:, None] / (variance[:, None] + RIDGES * variance.mean() + TINY))
+    """(XᵀX + λI)⁻¹ Xᵀy = V (VᵀXᵀy / (eigenvalues + λ)) for each λ, as (width, RIDGES)."""
+    eigenvalues, axes = np.linalg.eigh(inputs.T @ inputs)
+    projected = targets @ inputs @ axes
+    shrunk = projected[:, None] / (eigenvalues[:, None] + RIDGES * eigenvalues.mean() + TINY)
+    return axes @ shrunk

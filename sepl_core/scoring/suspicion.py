@@ -11,11 +11,13 @@ LIKELY = 0.5
 DISPUTED = 0.2
 """Below this chance from the image alone, the model disagrees with a label."""
 DOUBTED_SHARE = 0.1
+"""Of the real labels: a swap is noticed if it is less likely than all but these."""
 
 
 def p_wrong(posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Added up from the other classes, since 1 - p would round the many small values to a tie."""
-    return (posterior * (np.arange(posterior.shape[1]) != labels[:, None])).sum(axis=1, dtype=float).clip(0, 1)
+    is_other = np.arange(posterior.shape[1]) != labels[:, None]
+    return (posterior * is_other).sum(axis=1, dtype=float).clip(0, 1)
 
 
 def priority(posterior: np.ndarray, labels: np.ndarray, ranks: np.ndarray | None) -> np.ndarray:

@@ -19,6 +19,7 @@ from sepl_core.workspace.runs import Run
 WRITERS = {".docx": document.to_word, ".html": document.to_html}
 AGE_CUTS = (40, 60)
 MOST_IN_MATRIX = 12
+"""Classes. A larger confusion matrix does not fit the page."""
 MOST_ROWS = 30
 """In the forest plot, and for each kind of subgroup."""
 
@@ -96,9 +97,8 @@ def _results(subject: Subject) -> list[Block]:
     return [
         *blocks,
         Picture(
-            f"Finding {subject.condition}. In B, each point is an equal share of the images. In C, the "
-            "threshold is the "
-            "chance at which acting and not acting are equally good; higher is better.",
+            f"Finding {subject.condition}. In B, each point is an equal share of the images. In C, the threshold "
+            "is the chance at which acting and not acting are equally good; higher is better.",
             figures.curves(calls, call_name),
         ),
         Paragraph(f"For its likeliest class: {headline[0].lower()}{headline[1:]} {detail}"),
@@ -186,8 +186,8 @@ def _by(subject: Subject, values: np.ndarray) -> dict[str, Diagnostic]:
 
 
 def _figures(heading: str, rows: dict[str, Diagnostic]) -> pd.DataFrame:
-    cells = [
-        [name, *map(wording.rate, found[:4]), tables.area(found.auroc, found.sensitivity, found.specificity)]
-        for name, found in rows.items()
-    ]
+    cells = []
+    for name, found in rows.items():
+        rates = (found.sensitivity, found.specificity, found.ppv, found.npv)
+        cells.append([name, *map(wording.rate, rates), tables.area(found.auroc, found.sensitivity, found.specificity)])
     return pd.DataFrame(cells, columns=[heading, "Sensitivity", "Specificity", "PPV", "NPV", "AUROC"])

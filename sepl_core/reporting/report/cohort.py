@@ -16,7 +16,9 @@ from sepl_core.scoring.results import FOLDS
 from sepl_core.wording import counted, listed, percent
 
 MOST_COLUMNS = 5
+"""Domains side by side, as many as fit the page."""
 MOST_VALUES = 8
+"""Of a sex, a site or a way of confirming. The commonest are listed."""
 ANSWERS = ("keep", "relabel", "exclude", "unsure", "read")
 
 
@@ -28,15 +30,14 @@ def flow(subject: Subject) -> Table:
     left_out = Counter(map(in_general, study.not_imported["reason"]))
     tested = np.isin(np.arange(count), subject.answers.rows)
     has_label = tables.in_run(subject.run, study, study.images["label"]) != ""
-    apart = subject.result.kind != FOLDS
+    unit = "group" if subject.result.kind == FOLDS else "domain"
     fates = {
         "Set aside: the model had learnt from the image or its group": np.resize(scores.set_aside, count),
         "Counted apart: a class that the model lacks": (scores.original < 0) & has_label,
         "Not used: no label": scores.original < 0,
         "Excluded from training in review, and still tested": (scores.revised < 0) & tested,
         "Excluded in review": scores.revised < 0,
-        "Trained on, and tested by a model that left out its " + ("domain" if apart else "group"): scores.trained
-        & tested,
+        f"Trained on, and tested by a model that left out its {unit}": scores.trained & tested,
         "Trained on, and not tested": scores.trained,
         "Tested, and never trained on": tested,
         "Not used: no domain, or shares a group with a test image": np.ones(count, bool),
@@ -49,9 +50,8 @@ def flow(subject: Subject) -> Table:
         *((f"– {name}", int((fate == name).sum())) for name in fates if name in fate),
         ("Images in the test that is reported", len(subject.answers.rows)),
     ]
-    return Table(
-        "The flow of images.", pd.DataFrame([(name, f"{n:,}") for name, n in rows], columns=["Step", "Images"])
-    )
+    cells = pd.DataFrame([(name, f"{number:,}") for name, number in rows], columns=["Step", "Images"])
+    return Table("The flow of images.", cells)
 
 
 def patients(subject: Subject) -> list[Table]:

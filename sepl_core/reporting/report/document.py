@@ -11,7 +11,10 @@ from sepl_core.reporting.pages import TEMPLATES
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]")
 TEXT_WIDTH_MM = 170
+"""Of an A4 page, between its margins."""
 TEAL = (0x0F, 0x6B, 0x78)
+LONGEST_UNBROKEN = 15
+"""Rows. A shorter table is kept on one page."""
 
 
 class Heading(NamedTuple):
@@ -113,6 +116,7 @@ def _add_table(document: Any, cells: pd.DataFrame) -> None:
     needs = [6 + max(map(len, column)) ** 0.8 for column in zip(*rows, strict=True)]
     table = document.add_table(0, len(needs), "Light List Accent 5")
     table.autofit = False
+    is_short = len(cells) < LONGEST_UNBROKEN
     for column, need in zip(table.columns, needs, strict=True):
         column.width = Mm(TEXT_WIDTH_MM * need / sum(needs))
     for number, texts in enumerate(rows):
@@ -121,7 +125,7 @@ def _add_table(document: Any, cells: pd.DataFrame) -> None:
         for cell, text in zip(row.cells, texts, strict=True):
             paragraph = cell.paragraphs[0]
             paragraph.paragraph_format.space_after = Pt(1)
-            paragraph.paragraph_format.keep_with_next = number < len(rows) - 1 < 15
+            paragraph.paragraph_format.keep_with_next = is_short and number < len(rows) - 1
             written = paragraph.add_run(_clean(text))
             written.font.size = Pt(8.5)
             written.bold = not number

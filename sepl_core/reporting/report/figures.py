@@ -17,8 +17,11 @@ TEAL = "#0f6b78"
 ORANGE = "#c2570c"
 GREY = "#6b7479"
 WIDTH = 8.0
+"""In inches."""
 THRESHOLDS = np.linspace(0.01, 0.6, 60)
+"""Of the decision curve."""
 MOST_BINS = 10
+"""Of the calibration curve. Each holds at least twice FEW images."""
 
 
 def forest(rows: dict[str, Diagnostic]) -> bytes:

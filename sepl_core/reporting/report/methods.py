@@ -86,12 +86,9 @@ def _adaptation(record: Record) -> str:
 
 
 def _output(record: Record) -> str:
-    text = f"The model gives a chance for each of {len(record.known)} classes and names one"
-    text += (
-        "."
-        if (record.settings.preset, record.taught) == ("paper", 0)
-        else ", after a correction for how rare each class is."
-    )
+    is_uncorrected = record.settings.preset == "paper" and not record.taught
+    correction = "" if is_uncorrected else ", after a correction for how rare each class is"
+    text = f"The model gives a chance for each of {len(record.known)} classes and names one{correction}."
     if record.serious:
         serious = listed([record.class_name(label) for label in record.serious], "and")
         text += (
@@ -120,11 +117,13 @@ def _test(subject: Subject) -> str:
         )
     else:
         text = f"“{result.domain}” was held out from training and used only for the test."
-    if record.kind != TRAINED and (renamed := {a: b for a, b in record.class_map.items() if b not in ("", a)}):
-        text += (
-            " Labels were matched as follows: "
-            f"{'; '.join(f'{a} as {record.class_name(b)}' for a, b in renamed.items())}."
-        )
+    renamed = [
+        f"{label} as {record.class_name(known)}"
+        for label, known in record.class_map.items()
+        if known not in ("", label)
+    ]
+    if record.kind != TRAINED and renamed:
+        text += f" Labels were matched as follows: {'; '.join(renamed)}."
     if subject.study.has_groups and record.kind == EVALUATION:
         return text
     if subject.study.has_groups:

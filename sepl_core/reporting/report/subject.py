@@ -17,10 +17,7 @@ class Subject:
         self.run = run
         self.record = run.record
         self.scores = run.scores
-        if self.record.outdated:
-            raise SeplError(
-                f'"{self.record.name}" is from an earlier SEPL, which did not keep its answers. Train it again.'
-            )
+        tables.check_answers_were_kept(self.record)
         study = run.study()
         result = self.record.main_result
         if not study or not result:
