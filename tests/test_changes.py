@@ -232,3 +232,21 @@ def test_a_held_change_never_overwrites_a_later_one(files):
     with pytest.raises(SeplError, match="changed elsewhere"):
         changes.pending(study).apply()
     assert (studies.find("s").info.serious, studies.find("s").info.count) == (["y"], 2)
+
+
+def test_an_order_that_differs_only_in_an_absent_grade_is_kept(files):
+    folder = files("grades", "a.png b.png c.png", "image,label / a,0 / b,1 / c,3")
+    study = import_study(folder, "small", order=["0", "1", "3"])
+    with changes.editing(study) as (info, _):
+        classes.set_order(info, ["0", "1", "2", "3"])
+    info = studies.find("small").info
+    assert info.grades == ["0", "1", "2", "3"]
+    assert info.change == ["The grades, from the lowest up: 0, 1, 2, 3."]
+
+
+def test_an_edit_that_changes_nothing_writes_nothing(files, monkeypatch):
+    study = import_study(files("plain", "a.png b.png", "image,label / a,x / b,y"), "small")
+    monkeypatch.setattr(studies, "write", lambda *_: pytest.fail("a draft was written"))
+    with changes.editing(study) as (info, _):
+        info.serious = []
+    assert not changes.can_undo(study)

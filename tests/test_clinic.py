@@ -238,3 +238,8 @@ def test_the_decision_follows_the_evidence(run, flagged, cleared, gain, outcome)
     result = replace(result, flagged=wilson(*flagged), cleared=wilson(*cleared))
     record = replace(run.record, results=[result], gain=Estimate(gain, gain - 0.1, gain + 0.1))
     assert decision.decide(record).headline == outcome
+
+
+def test_a_model_whose_classes_are_all_serious_can_be_ready(run):
+    record = replace(run.record, results=run.record.results[-1:], serious=run.record.known)
+    assert decision.decide(record).headline == decision.READY

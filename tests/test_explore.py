@@ -122,3 +122,14 @@ def test_a_lasso_may_cross_itself():
 )
 def test_names_sort_as_people_expect(names):
     assert in_order(names[::-1]) == names
+
+
+def test_a_weak_spot_is_found_in_a_column_that_only_later_rows_fill(run, study, monkeypatch):
+    monkeypatch.setattr(weak_spots, "SAMPLED_CELLS", 50)
+    later = np.arange(180) >= 120
+    study.table["camera"] = np.where(later, np.where(np.arange(180) % 2, "phone", "scope"), "")
+    answers = run.scores.answers
+    planted = (study.table["camera"] == "phone").to_numpy()
+    answers.named = (run.scores.original[answers.rows] + planted[answers.rows]) % 4
+    leads = weak_spots.find(run, study, run.record.results[-1]).leads
+    assert leads[0].sentence.startswith("Camera “phone”")

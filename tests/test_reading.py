@@ -3,12 +3,15 @@
 import json
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from sklearn.metrics import cohen_kappa_score
+from streamlit.testing.v1 import AppTest
 
 from sepl_core import SeplError
+from sepl_core.data import demo
 from sepl_core.reporting import packet, reading_results
 from sepl_core.review import protocol, reasons
 from sepl_core.review.protocol import Team
@@ -142,3 +145,27 @@ def test_kappa_matches_scikit_learn_and_its_interval_holds(count, shares):
 
 def test_halving_an_audits_range_takes_about_three_times_as_many_again():
     assert 260 <= reading_results.cases_to_halve(0.2, 100) <= 320
+
+
+def test_an_audit_whose_images_have_left_the_study_has_no_result(worklist):
+    reading = protocol.assign(worklist, "audit", Team("L", ["A"], "J", 1), None, 1)
+    reading = replace(reading, labels={"a key that is gone": "x"})
+    assert "no result yet" in reading_results.audit(worklist, worklist.review_state(), reading).headline
+
+
+def test_diagnose_shows_a_blind_reader_no_labelled_cases_until_they_hand_in(worklist, run):
+    protocol.assign(worklist, "audit", Team("L", ["A"], "J", 1), None, 2)
+    page = AppTest.from_file(files.packaged("pages", "diagnose.py"), default_timeout=600)
+    page.session_state["model"] = run.id
+    page.run().main.file_uploader[0].upload("new.jpg", demo.new_picture(1))
+
+    def sees_similar_cases(name):
+        page.session_state["name"] = name
+        headings = [heading.value for heading in page.run().subheader]
+        assert not page.exception and "Plausible diagnoses" in headings
+        return "The most similar labelled cases" in headings
+
+    assert sees_similar_cases("J")
+    assert not sees_similar_cases("A")
+    read_truly(worklist, "A")
+    assert sees_similar_cases("A")

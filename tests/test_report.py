@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
-from sepl_core import SeplError, Settings, train
+from sepl_core import SeplError, Settings, import_study, train
 from sepl_core.clinic.adapt import adapt
 from sepl_core.clinic.evaluate import evaluate
 from sepl_core.reporting import tables
@@ -18,6 +18,7 @@ from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.state import EXCLUDE
 from sepl_core.review.worklist import Worklist
 from sepl_core.scoring.diagnostic import Calls, net_benefit
+from sepl_core.workspace import runs
 from tests.conftest import TINY, clinic_from, edited
 from tests.test_cli import sepl
 
@@ -93,3 +94,15 @@ def test_the_appendix_names_every_item_of_both_checklists():
         return {*map(int, re.findall(r"\d+", text))}.union(*ranges)
 
     assert numbers(1) == set(range(1, 28)) and numbers(2) == set(range(1, 45))
+
+
+def test_a_report_names_no_file_that_was_left_out_as_a_copy(study, demo_table, tmp_path):
+    first = study.images.iloc[0]
+    (folder := tmp_path / "later").mkdir()
+    (folder / "copy.jpg").write_bytes(study.read(0))
+    other = next(label for label in study.info.classes if label != first["label"])
+    (folder / "labels.csv").write_text(f"image,label\ncopy.jpg,{other}")
+    study = import_study(folder, "demo", add=True)
+    assert first["image_id"] in study.not_imported["reason"].iloc[0]
+    page = report(runs.find("run"), ".html").decode()
+    assert "a copy of another" in page and first["image_id"] not in page

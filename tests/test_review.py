@@ -9,8 +9,10 @@ import pytest
 from PIL import Image
 
 from sepl_core import SeplError, Settings, import_study, spreadsheet, suspects, train
+from sepl_core.data import columns
 from sepl_core.data.decode import decode
 from sepl_core.data.demo import SERIOUS
+from sepl_core.data.sources import Source
 from sepl_core.reporting.compare import compare
 from sepl_core.review import export, queues, reasons, sheet, state
 from sepl_core.review.reviewer import NeedsReason
@@ -229,3 +231,23 @@ def test_export_keeps_the_users_layout_and_no_formula(tmp_path, before, after):
     book = openpyxl.load_workbook(BytesIO(spreadsheet.to_excel({"Labels": table, "Log": export.log_table(study)})))
     cells = {cell.value: cell.data_type for sheet in book for row in sheet for cell in row}
     assert cells["=A1"] == cells["@reviewer"] == "s" and "f" not in cells.values()
+
+
+def small_study(folder, header, rows):
+    write_pictures(folder, [f"{row.split(',')[0]}.png" for row in rows])
+    (folder / "labels.csv").write_text("\n".join([header, *rows]))
+    return import_study(folder, "small")
+
+
+def test_a_corrected_label_is_never_exported_as_an_empty_cell(tmp_path):
+    rows = ["ISIC_0024306,Benign,Nevus", "ISIC_0024307,Malignant,Melanoma", "ISIC_0024308,Vascular,"]
+    study = small_study(tmp_path / "archive", "isic_id,diagnosis_2,diagnosis_3", rows)
+    relabel(Worklist(None, study), [0, 1], ["vasc", "nv"])
+    assert export.corrected_table(study)["diagnosis_3"].tolist() == ["vasc", "Nevus", ""]
+
+
+def test_a_sheet_keeps_a_class_that_is_spelt_like_a_missing_value(tmp_path):
+    study = small_study(tmp_path / "stains", "image,label", ["a,+", "b,-", "c,", "d,", "e,"])
+    (tmp_path / "sheet.csv").write_text("image_id,label\nc,-\nd,n/a\ne,Unknown")
+    known = {columns.spelling(label): label for label in [*study.info.classes, "unknown"]}
+    assert sheet.read_labels(study, Source(str(tmp_path / "sheet.csv")), known) == {2: "-", 4: "unknown"}

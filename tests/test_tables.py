@@ -4,6 +4,8 @@ import openpyxl
 import pytest
 
 from sepl_core import SeplError, import_study
+from sepl_core.data.sources import Source
+from sepl_core.data.tables import read_tables
 from sepl_core.importing.choices import Choices
 from tests.conftest import rows_of, write_pictures
 
@@ -112,3 +114,13 @@ def test_several_readers_are_merged(table):
     study = import_study(table, "x")
     assert study.info.readers == ["reader 1", "reader 2", "reader 3"]
     assert study.images["label"].tolist() == [row[1] for row in ROWS]
+
+
+def test_notes_of_several_lines_are_read_and_an_open_quote_after_them_is_found(tmp_path):
+    text = "image,note\n" + "".join(f'{row}.jpg,"one\ntwo"\n' for row in range(2000))
+    (path := tmp_path / "notes.csv").write_text(text)
+    (table,) = read_tables(Source(str(path)))
+    assert table["note"].tolist() == ["one\ntwo"] * 2000
+    path.write_text(text + 'x.jpg,"open\ny.jpg,lost\n')
+    with pytest.raises(SeplError, match="Row 2002 opens a quotation mark"):
+        read_tables(Source(str(path)))
