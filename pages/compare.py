@@ -36,7 +36,7 @@ else:
     comparison = comparisons[test]
     st.markdown(f"**{plain(compare.conclusion(comparison))}**")
     images = wording.counted(comparison.images, "image")
-    same = "the same " * (len(comparison.entries) > 1)
+    same = "the same " if len(comparison.entries) > 1 else ""
     st.caption(f"On {same}{images} of the {test.lower()}, with their original labels. Ranges are 95% intervals.")
     table(compare.as_table(comparison.entries))
     if len(others := comparison.entries[1:]) and not comparison.entries[0].accuracy.plain.too_few:
@@ -45,7 +45,7 @@ else:
             "Accuracy": [entry.plain_gain for entry in others if entry.plain_gain],
             "Balanced accuracy": [entry.balanced_gain for entry in others if entry.balanced_gain],
         }
-        for (title, figures), cell in zip(gains.items(), pair(480, 480), strict=True):
+        for (title, figures), cell in zip(gains.items(), pair(), strict=True):
             with cell:
                 charts.intervals(names, figures, title, f"{title}, less the first run's", differences=True)
     if outdated := [run.record.name for run in chosen if run.record.outdated]:

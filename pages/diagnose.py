@@ -5,7 +5,7 @@ from sepl_core.data import demo
 from sepl_core.diagnose import inputs
 from sepl_core.reporting import verdict
 from sepl_core.reporting.pages import model_card
-from sepl_core.ui import selection
+from sepl_core.ui import selection, session
 from sepl_core.ui.diagnose import model_choice
 from sepl_core.ui.text import Bar, heading, plain, views
 
@@ -40,7 +40,7 @@ with st.spinner("Getting the model ready"):
 
     bar = Bar()
     model = networks.diagnoser(run, bar)
-    bar.slot.empty()
+    bar.clear()
 record = model.record
 card_slot.download_button(
     "Model card",
@@ -56,8 +56,8 @@ upload_id = " ".join(upload.file_id for upload in uploads)
 # Someone who is taking the tour has no image of the demo's kind at hand.
 if not uploads and record.synthetic:
     if st.button("Draw a new synthetic image", icon=":material/brush:"):
-        st.session_state.drawing = st.session_state.get("drawing", 0) + 1
-    if number := st.session_state.get("drawing"):
+        session.advance("drawing")
+    if number := session.counter("drawing"):
         upload_id = f"New drawing {number}"
         files = [(upload_id, demo.new_picture(number))]
 
@@ -73,10 +73,8 @@ if not files:
 st.markdown(f":small[{knows} {plain(' '.join(record.limits))}]")
 items = inputs.from_uploads(files)
 st.session_state.upload = upload_id
-if st.session_state.get("answers", (None,))[0] != (model, upload_id):
-    st.session_state.answers = (model, upload_id), model.answer(items, bar)
-    bar.slot.empty()
-answers = st.session_state.answers[1]
+answers = session.remembered("answers", (model, upload_id), lambda: model.answer(items, bar))
+bar.clear()
 if len(answers) == 1:
     answer_view.show(model, run, answers[0], items[0])
 else:

@@ -46,13 +46,12 @@ def entry(title: str, about: list[str], key: str) -> str | None:
     """One line of the list. Returns the button that was pressed."""
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         st.markdown(f"{title}  \n:gray[:small[{plain(' · '.join(filter(None, about)))}]]", width="stretch")
-        pressed = [
-            label
-            for label in ("Open", "Rename")
-            if st.button(label, f"{label} {key}", type="secondary" if label == "Open" else "tertiary")
-        ]
-        pressed += ["Delete"] * manage.owners_button("Delete", f"Delete {key}", type="tertiary")
-    return next(iter(pressed), None)
+        pressed = {
+            "Open": st.button("Open", f"Open {key}"),
+            "Rename": st.button("Rename", f"Rename {key}", type="tertiary"),
+            "Delete": manage.owners_button("Delete", f"Delete {key}", type="tertiary"),
+        }
+    return next((label for label in pressed if pressed[label]), None)
 
 
 def list_runs(listed: list[Run], study_id: str) -> None:
@@ -61,7 +60,7 @@ def list_runs(listed: list[Run], study_id: str) -> None:
         about = [
             run.record.method,
             flipped,
-            "should be trained again" * run.record.outdated,
+            "should be trained again" if run.record.outdated else "",
             run.record.created[:10],
             wording.size(files.size_on_disk(run.folder)),
         ]
@@ -113,5 +112,6 @@ with st.container(horizontal=True, vertical_alignment="center"):
             type="tertiary",
             help=hint,
             on_click=shutil.rmtree,
-            args=(files.home("cache"), True),
+            args=(files.home("cache"),),
+            kwargs={"ignore_errors": True},
         )

@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,17 @@ from sepl_core.data.sources import check_inside
 from sepl_core.review import classes
 from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, SEMI_SUPERVISED, STEPS, Settings
 from sepl_core.ui import access, job_cards, selection
-from sepl_core.ui.text import empty, guarded, heading, plain
+from sepl_core.ui.text import empty, guarded, heading, plain, typed_path
 from sepl_core.workspace import files, runs
+from sepl_core.workspace.studies import Study
 
+EACH_IN_TURN = "Check every {} in turn"
+HOLD_OUT = "Hold out one {}"
+ON_ALL = "Train on all"
 TESTS = {
-    "Check every {} in turn": "Tests on each without having seen it, then learns from all of them.",
-    "Hold out one {}": "Learns from the others and tests on this one.",
-    "Train on all": "The quickest. Tested on lesions or patients that it did not learn from.",
+    EACH_IN_TURN: "Tests on each without having seen it, then learns from all of them.",
+    HOLD_OUT: "Learns from the others and tests on this one.",
+    ON_ALL: "The quickest. Tested on lesions or patients that it did not learn from.",
 }
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
@@ -25,7 +29,127 @@ METHODS = {
     "paper": "Follows the research paper, with some changes. For comparison.",
 }
 AIMS = (0.9, 0.95, 0.98, 0.99)
-NETWORKS = ["Pretrained", "Fine-tune it first", "My own checkpoint"]
+PRETRAINED = "Pretrained"
+FINE_TUNED = "Fine-tune it first"
+OWN_CHECKPOINT = "My own checkpoint"
+DEPTHS = {"last": "The last blocks", "whole": "The whole network (needs a GPU)"}
+
+Chosen = dict[str, Any]
+"""Some of the fields of Settings."""
+
+
+def offer_starter(study: Study, typed_name: str) -> None:
+    with st.container(border=True, horizontal=True, vertical_alignment="center"):
+        st.markdown(
+            "**Are these dermoscopy images?** A study this small does far better if it starts from the starter model. "
+            "The result is for non-commercial use.",
+            width="stretch",
+        )
+        if st.button("Start from the starter"):
+            name = typed_name or f"From the starter, {study.info.name[:60]}"
+            job_cards.launch("adapt", f"Training {name}", {"study": study.id, "model": None, "name": name})
+
+
+def ask_test(study: Study) -> Chosen:
+    tests = list(TESTS) if len(study.domains) > 1 else [ON_ALL]
+    test = st.radio(
+        "How should it be tested?",
+        tests,
+        format_func=lambda test: test.format(study.domain_word),
+        captions=[TESTS[test] for test in tests],
+    )
+    chosen: Chosen = {"each_domain": test == EACH_IN_TURN}
+    if test == HOLD_OUT:
+        chosen["hold_out"] = st.selectbox(f"{study.domain_word.capitalize()} to hold out", study.domains)
+    if study.patient_columns:
+        chosen["context"] = st.pills(
+            "Patient details to use as well",
+            list(study.patient_columns),
+            selection_mode="multi",
+            format_func=str.title,
+            help="Each is kept only if it helps on images that were left out. Diagnose then asks for it.",
+        )
+    return chosen
+
+
+def ask_method(study: Study) -> Chosen:
+    chosen: Chosen = {"preset": st.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))}
+    if study.info.serious:
+        chosen["sensitivity"] = st.segmented_control(
+            "Share of serious cases to flag",
+            AIMS,
+            default=Settings.sensitivity,
+            required=True,
+            format_func=wording.aim,
+            help="A higher aim misses fewer serious cases, and flags more harmless ones.",
+        )
+    return chosen
+
+
+def ask_backbone(preset: str) -> str:
+    """The preset's own comes first."""
+    known = dict.fromkeys([PRESETS[preset][0], *(name for names in PRESETS.values() for name in names)])
+    hint = "Any timm name. For your own checkpoint, its architecture; torchvision's are written torchvision:resnet50."
+    return st.selectbox("Network", list(known), accept_new_options=True, help=hint)
+
+
+def ask_fine_tuning() -> Chosen:
+    learner = st.selectbox("Learner", LEARNERS, format_func=LEARNERS.__getitem__)
+    depth = st.radio("Depth", STEPS, format_func=DEPTHS.__getitem__)
+    steps = st.number_input("Steps", 1, 1_000_000, STEPS[depth], 100)
+    return {"learner": learner, "depth": depth, "steps": steps}
+
+
+def ask_paper_options() -> Chosen:
+    def one_of(title: str, names: dict[str, str]) -> str:
+        return st.selectbox(title, names, format_func=names.__getitem__)
+
+    return {
+        "rounds": st.slider("Rounds", 0, 10, Settings.rounds),
+        "semi_supervised": one_of("Learning in the rounds", SEMI_SUPERVISED),
+        "voters": st.slider("Voters, deepest first", 1, 7, Settings.voters),
+        "train_aggregator": one_of("Merging votes in training", AGGREGATORS),
+        "aggregator": one_of("Merging votes for answers", AGGREGATORS),
+        "learn_prior": st.toggle("Learn how common each class is"),
+    }
+
+
+def ask_advanced(preset: str) -> Chosen:
+    """It holds a checkpoint of None while one is wanted and not yet given."""
+    first, second, third = st.columns(3, gap="medium")
+    with first:
+        chosen: Chosen = {"backbone": ask_backbone(preset)}
+        weights = st.radio("Weights", [PRETRAINED, FINE_TUNED, OWN_CHECKPOINT])
+        if weights == OWN_CHECKPOINT:
+            path = typed_path(st.text_input("Path of the checkpoint", placeholder=".safetensors or .pt"))
+            chosen["checkpoint"] = str(path) if path else None
+    with second:
+        if weights == FINE_TUNED:
+            chosen |= ask_fine_tuning()
+        hint = "Gives some training images a wrong label, in this run only."
+        if st.toggle("Flip labels, as an experiment", help=hint):
+            chosen["flip"] = st.slider("Share flipped", 5, 60, 25, 5, "%d%%") / 100
+        chosen["seed"] = st.number_input("Seed", 0, 2**31, 0)
+    with third:
+        chosen["gamma"] = st.slider("Share called ambiguous (γ)", 0.0, 0.9, Settings.gamma, 0.05)
+        if preset == "paper":
+            chosen |= ask_paper_options()
+    return chosen
+
+
+def suggested_name(study: Study, settings: Settings) -> str:
+    without = f"without {settings.hold_out[:30]}" if settings.hold_out else ""
+    about = [settings.method_name.capitalize(), without, study.info.name[:40]]
+    return runs.unused_name(", ".join(filter(None, about)))
+
+
+def start_training(study: Study, settings: Settings, name: str) -> None:
+    if settings.checkpoint:
+        allowed = check_inside(Path(settings.checkpoint), access.import_roots())
+        settings = replace(settings, checkpoint=str(allowed))
+    name = runs.free_name(name)
+    job_cards.launch("train", f"Training {name}", {"study": study.id, "name": name, "settings": asdict(settings)})
+
 
 heading("Train", "Teach a model from this study's images. It allows for wrong labels, and points them out afterwards.")
 study = selection.need_study()
@@ -39,131 +163,32 @@ name_key = f"run name {study.id}"
 typed_name = st.session_state.get(name_key, "").strip()
 may_be_skin = ham10000.names_its_classes(labels)
 if may_be_skin and study.info.count < FEWEST_TO_TUNE and not study.info.synthetic:
-    with st.container(border=True, horizontal=True, vertical_alignment="center"):
-        st.markdown(
-            "**Are these dermoscopy images?** A study this small does far better if it starts from the starter model. "
-            "The result is for non-commercial use.",
-            width="stretch",
-        )
-        if st.button("Start from the starter"):
-            name = typed_name or f"From the starter, {study.info.name[:60]}"
-            job_cards.launch("adapt", f"Training {name}", {"study": study.id, "model": None, "name": name})
+    offer_starter(study, typed_name)
 
 if len(labels) < 2:
     only = plain(study.class_name(labels[0]))
     empty(f"Every label in this study is “{only}”. A model needs two classes to tell apart.", "Add images", "data")
 
-chosen: dict[str, Any] = {}
 left, right = st.columns(2, border=True)
 with left:
-    tests = list(TESTS)[0 if len(study.domains) > 1 else 2 :]
-    test = st.radio(
-        "How should it be tested?",
-        tests,
-        0,
-        lambda test: test.format(study.domain_word),
-        captions=[TESTS[test] for test in tests],
-    )
-    chosen["each_domain"] = test == "Check every {} in turn"
-    if test == "Hold out one {}":
-        chosen["hold_out"] = st.selectbox(f"{study.domain_word.capitalize()} to hold out", study.domains)
-    if study.patient_columns:
-        chosen["context"] = st.pills(
-            "Patient details to use as well",
-            list(study.patient_columns),
-            selection_mode="multi",
-            format_func=str.title,
-            help="Each is kept only if it helps on images that were left out. Diagnose then asks for it.",
-        )
+    chosen = ask_test(study)
 with right:
-    chosen["preset"] = st.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))
-    if study.info.serious:
-        chosen["sensitivity"] = st.segmented_control(
-            "Share of serious cases to flag",
-            AIMS,
-            default=Settings.sensitivity,
-            required=True,
-            format_func=wording.aim,
-            help="A higher aim misses fewer serious cases, and flags more harmless ones.",
-        )
+    chosen |= ask_method(study)
 if not study.has_groups:
     st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
-
 with st.expander("Advanced"):
-    first, second, third = st.columns(3, gap="medium")
-    with first:
-        known = list(
-            dict.fromkeys([PRESETS[chosen["preset"]][0], *(name for names in PRESETS.values() for name in names)])
-        )
-        chosen["backbone"] = st.selectbox(
-            "Network",
-            known,
-            accept_new_options=True,
-            help=(
-                "Any timm name. For your own checkpoint, its architecture; "
-                "torchvision's are written torchvision:resnet50."
-            ),
-        )
-        source = st.radio("Weights", NETWORKS)
-        if source == NETWORKS[2]:
-            chosen["checkpoint"] = (
-                st.text_input("Path of the checkpoint", placeholder=".safetensors or .pt").strip().strip('"') or None
-            )
-    with second:
-        if source == NETWORKS[1]:
-            chosen["learner"] = st.selectbox("Learner", LEARNERS, format_func=LEARNERS.__getitem__)
-            chosen["depth"] = st.radio(
-                "Depth",
-                STEPS,
-                format_func={"last": "The last blocks", "whole": "The whole network (needs a GPU)"}.__getitem__,
-            )
-            chosen["steps"] = st.number_input("Steps", 1, 1_000_000, STEPS[chosen["depth"]], 100)
-        if st.toggle(
-            "Flip labels, as an experiment", help="Gives some training images a wrong label, in this run only."
-        ):
-            chosen["flip"] = st.slider("Share flipped", 5, 60, 25, 5, "%d%%") / 100
-        chosen["seed"] = st.number_input("Seed", 0, 2**31, 0)
-    with third:
-        chosen["gamma"] = st.slider("Share called ambiguous (γ)", 0.0, 0.9, Settings.gamma, 0.05)
-        if chosen["preset"] == "paper":
-            chosen["rounds"] = st.slider("Rounds", 0, 10, Settings.rounds)
-            chosen["semi_supervised"] = st.selectbox(
-                "Learning in the rounds", SEMI_SUPERVISED, format_func=SEMI_SUPERVISED.__getitem__
-            )
-            chosen["voters"] = st.slider("Voters, deepest first", 1, 7, Settings.voters)
-            for field, title in (
-                ("train_aggregator", "Merging votes in training"),
-                ("aggregator", "Merging votes for answers"),
-            ):
-                chosen[field] = st.selectbox(title, AGGREGATORS, format_func=AGGREGATORS.__getitem__)
-            chosen["learn_prior"] = st.toggle("Learn how common each class is")
+    chosen |= ask_advanced(chosen["preset"])
 
 settings = Settings(**chosen)
-about = [
-    settings.method_name.capitalize(),
-    f"without {settings.hold_out[:30]}" if settings.hold_out else "",
-    study.info.name[:40],
-]
+lacks_checkpoint = "checkpoint" in chosen and not settings.checkpoint
 with st.container(horizontal=True, vertical_alignment="bottom"):
     # The suggestion follows the settings, so it is a placeholder: as the field's value it would replace a typed name.
-    suggested = runs.unused_name(", ".join(filter(None, about)))
+    suggested = suggested_name(study, settings)
     st.text_input("Name of the run", "", files.LONGEST_NAME, name_key, placeholder=suggested, width=420)
-    start = st.button(
-        "Start training",
-        type="primary",
-        icon=":material/play_arrow:",
-        disabled=source == NETWORKS[2] and not settings.checkpoint,
-    )
+    start = st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=lacks_checkpoint)
 if start:
     with guarded():
-        if settings.checkpoint:
-            chosen["checkpoint"] = str(
-                check_inside(Path(settings.checkpoint).expanduser().absolute(), access.import_roots())
-            )
-        name = runs.free_name(typed_name or suggested)
-        job_cards.launch(
-            "train", f"Training {name}", {"study": study.id, "name": name, "settings": asdict(Settings(**chosen))}
-        )
+        start_training(study, settings, typed_name or suggested)
 
 from sepl_core.features import device  # noqa: E402  (torch loads here, after the form is on screen)
 from sepl_core.training import estimate  # noqa: E402

@@ -1,5 +1,7 @@
 """Figures and short phrases as plain text."""
 
+import math
+
 from sepl_core.scoring.rates import Estimate, Rate
 
 NOT_A_DEVICE = "SEPL is a research tool, not a medical device. Its answer does not replace a clinician's judgement."
@@ -13,12 +15,17 @@ NO_GROUPS = (
 
 def percent(share: float | None) -> str:
     """Never 0% or 100% for something that is merely very unlikely or very likely."""
-    if share is None or share != share:
+    if share is None or math.isnan(share):
         return "–"
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    if 0 < share < 0.005:
+        return "<1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def chance(probability: float) -> str:
+    """A model is never certain, even where its arithmetic rounds to 0 or 1."""
     return percent(min(max(probability, 1e-6), 1 - 1e-6))
 
 
@@ -61,9 +68,13 @@ def size(count: int) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Roughly: in steps of five seconds, then in minutes, and from an hour and a half in hours."""
     if seconds < 55:
         return counted(max(5, 5 * round(seconds / 5)), "second")
-    return counted(round(seconds / 60), "minute") if seconds < 5400 else counted(round(seconds / 3600), "hour")
+    minutes = seconds / 60
+    if minutes < 90:
+        return counted(round(minutes), "minute")
+    return counted(round(minutes / 60), "hour")
 
 
 def listed(names: list[str], last: str = "or") -> str:

@@ -100,7 +100,8 @@ def _from_samples(samples: np.ndarray, info: dict, white_is_zero: bool = False) 
     """Grey or RGB, with or without alpha. Alpha has a depth of its own."""
     samples = np.atleast_3d(samples)
     channels = 1 if samples.shape[2] < 3 else 3
-    shades, alpha = samples[..., :channels], samples[..., channels : channels + 1]
+    shades = samples[..., :channels]
+    alpha = samples[..., channels : channels + 1]
     if samples.dtype != np.uint8:
         shades = np.atleast_3d(depth.to_8_bits(shades if channels == 3 else shades[..., 0]))
         alpha = (alpha * np.float32(255 / (alpha.max(initial=0) or 1))).round().astype(np.uint8)

@@ -32,15 +32,10 @@ class HostGuard:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            host = Headers(scope=scope).get("host", "").lower()
-            name = host.rpartition(":")[0] if host.rpartition(":")[2].isdigit() else host
-            if not any(
-                fnmatch.fnmatchcase(name.strip("[]"), allowed.lower())
-                for allowed in st.get_option("server.allowedHosts")
-            ):
-                return await PlainTextResponse(NOT_SHARED, 403)(scope, receive, send)
-        await self.app(scope, receive, send)
+        if scope["type"] == "http" and not _is_allowed_host(Headers(scope=scope).get("host", "")):
+            await PlainTextResponse(NOT_SHARED, 403)(scope, receive, send)
+        else:
+            await self.app(scope, receive, send)
 
 
 class DataGuard:
@@ -99,6 +94,13 @@ def signed_in_name() -> str | None:
 def import_roots() -> list[Path] | None:
     """The folders that users may read from. None, on a private server, means any."""
     return [Path(root) for root in _secrets("sepl").get("import_roots", [])] if is_shared() else None
+
+
+def _is_allowed_host(header: str) -> bool:
+    before_port, _, port = header.rpartition(":")
+    host = before_port if port.isdigit() else header
+    name = host.strip("[]").lower()  # an IPv6 address comes in brackets
+    return any(fnmatch.fnmatchcase(name, allowed.lower()) for allowed in st.get_option("server.allowedHosts"))
 
 
 def _refusal_of(user: Mapping[str, Any]) -> str | None:

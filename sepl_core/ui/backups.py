@@ -1,6 +1,5 @@
 """Backing a study up, and restoring one. A backup is sent from the disk: a download button would hold it in memory."""
 
-import tempfile
 from pathlib import Path
 from typing import IO
 
@@ -18,14 +17,12 @@ from sepl_core.workspace.studies import Study
 @st.dialog("Back up this study", width="medium")
 def back_up(study: Study) -> None:
     with guarded():
-        folder = tempfile.TemporaryDirectory(
-            prefix=f"{files.process_id()}-", dir=files.home("scratch"), ignore_cleanup_errors=True
-        )
+        folder = files.lasting_scratch()
         path = Path(folder.name, "backup")
         bar = Bar()
         with files.replacing(path) as file:
             written = backup.write(study, file, bar)
-        bar.slot.empty()
+        bar.clear()
         stem = "".join(letter if letter.isalnum() else "-" for letter in study.info.name)
         offer = large_files.Offer(path, f"{stem}-{files.now()[:10]}.sepl-backup")
         st.session_state.backup = folder, offer  # both end with the session, or with its next backup
@@ -59,4 +56,4 @@ def restore() -> None:
             selection.choose(restored.study.id)
             selection.tell(backups.restored(restored))
             st.switch_page(page("data"))
-        bar.slot.empty()
+        bar.clear()

@@ -10,12 +10,18 @@ import streamlit as st
 
 from sepl_core.scoring.calibration import Calibration
 from sepl_core.scoring.rates import Estimate, Rate
+from sepl_core.ui import session
 
 SHADES = [[0, "#f2f8f9"], [1, "#3fa3b2"]]
 INK = "#17252b"
 """Legible on every shade."""
 GREY = "#8a8f94"
 MOST_NUMBERED = 12
+"""Classes. With more, a heat map's cells are too small to hold a number."""
+LEAST_SHOWN_SHARE = 0.005
+"""A cell with less reads 0%, and takes no click."""
+COLOURS = 8
+"""In the theme. Further series repeat them with another symbol."""
 
 
 def heat_map(
@@ -29,27 +35,48 @@ def heat_map(
     height: int = 420,
 ) -> None:
     """Coloured by `shares`, and showing `numbers` if given. A click calls `opened` with the row and column."""
-    text = [
-        [f"{value:.0%}" if numbers is None else f"{value:,.0f}" for value in row]
-        for row in (shares if numbers is None else numbers)
-    ]
-    labels = [_label(name) for name in names]
-    trace = go.Heatmap(
+    if numbers is None:
+        text = [[f"{share:.0%}" for share in row] for row in shares]
+        is_filled = shares >= LEAST_SHOWN_SHARE
+    else:
+        text = [[f"{number:,.0f}" for number in row] for row in numbers]
+        is_filled = numbers > 0
+    is_numbered = len(names) <= MOST_NUMBERED
+    cells = go.Heatmap(
         z=shares,
         text=text,
         zmin=0,
         zmax=1,
         colorscale=SHADES,
-        showscale=len(names) > MOST_NUMBERED,
+        showscale=not is_numbered,
         textfont={"color": INK},
         xgap=2,
         ygap=2,
-        texttemplate="%{text}" if len(names) <= MOST_NUMBERED else None,
+        texttemplate="%{text}" if is_numbered else None,
         hoverinfo="skip",
     )
-    # A heat map takes no clicks, so unseen markers lie over the cells that hold anything.
-    down, across = np.nonzero(shares >= (0.005 if numbers is None else 1e-9))
-    targets = go.Scatter(
+
+    def clicked(chosen: Any) -> None:
+        if chosen.points:
+            opened(chosen.points[0]["y"], chosen.points[0]["x"])
+
+    ticks = {
+        "zeroline": False,
+        "tickvals": list(range(len(names))),
+        "ticktext": [_label(name, 22) for name in names],
+        "showgrid": False,
+    }
+    across = {"title": columns, "tickangle": -35, "range": [-0.5, len(names) - 0.5], **ticks}
+    down = {"title": rows, "range": [len(names) - 0.5, -0.5], **ticks}
+    targets = _click_targets(is_filled, names, rows, columns)
+    _show([cells, targets], key, max(height, 14 * len(names)), across, down, clicked)
+
+
+def _click_targets(is_filled: np.ndarray, names: Sequence[str], rows: str, columns: str) -> go.Scatter:
+    """A heat map takes no clicks, so unseen markers lie over the cells that hold anything."""
+    labels = [_label(name) for name in names]
+    down, across = np.nonzero(is_filled)
+    return go.Scatter(
         x=across.tolist(),
         y=down.tolist(),
         mode="markers",
@@ -57,25 +84,6 @@ def heat_map(
         text=[f"{rows}: {labels[y]}<br>{columns}: {labels[x]}" for y, x in zip(down, across, strict=True)],
         hovertemplate="%{text}<br>Click to see the images<extra></extra>",
         showlegend=False,
-    )
-
-    def clicked(chosen: Any) -> None:
-        if chosen.points:
-            opened(chosen.points[0]["y"], chosen.points[0]["x"])
-
-    short = {
-        "zeroline": False,
-        "tickvals": list(range(len(names))),
-        "ticktext": [_label(name, 22) for name in names],
-        "showgrid": False,
-    }
-    _show(
-        [trace, targets],
-        key,
-        max(height, 14 * len(names)),
-        {"title": columns, "tickangle": -35, "range": [-0.5, len(names) - 0.5], **short},
-        {"title": rows, "range": [len(names) - 0.5, -0.5], **short},
-        clicked,
     )
 
 
@@ -169,7 +177,7 @@ def scatter(series: Mapping[str, np.ndarray], key: str, lassoed: Callable[[list[
             y=points[:, 1],
             name=_label(name, 40),
             mode="markers",
-            marker={"size": 6, "opacity": 0.75, "symbol": number // 8},
+            marker={"size": 6, "opacity": 0.75, "symbol": number // COLOURS},
             hoverinfo="none",
         )
         for number, (name, points) in enumerate(series.items())
@@ -214,10 +222,10 @@ def _show(
         return
     # A chart keeps its selection. Under a new key, the same cell can be opened again.
     counter = f"selections {key}"
-    key = f"{key} {st.session_state.get(counter, 0)}"
+    key = f"{key} {session.counter(counter)}"
 
     def report() -> None:
-        st.session_state[counter] = st.session_state.get(counter, 0) + 1
+        session.advance(counter)
         selected(st.session_state[key].selection)
 
     st.plotly_chart(figure, key=key, config=config, on_select=report, selection_mode=by)

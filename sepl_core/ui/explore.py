@@ -14,6 +14,9 @@ from sepl_core.review.worklist import Worklist
 from sepl_core.ui import pictures, selection
 from sepl_core.ui.text import onward, page, plain
 
+ONE_BY_ONE = "One by one"
+GRID = "Grid"
+"""Review's two views of a queue."""
 PAGE = 12
 TILE_LETTERS = 17
 """What fits on one line under a tile."""
@@ -88,7 +91,7 @@ def rows_of(worklist: Worklist, picked: Picked) -> np.ndarray:
 
 def pick(picked: Picked, row: int | None = None) -> None:
     """What Review shows next: a grid, or with `row` that image's case. On Review itself, it must be a callback."""
-    view = "Grid" if row is None else "One by one"
+    view = GRID if row is None else ONE_BY_ONE
     st.session_state.update(picked=picked, queue=SELECTION, review=view, move=row)
 
 

@@ -11,7 +11,8 @@ def current() -> str:
     if name := access.signed_in_name():
         return name
     typed = st.session_state.get("name") or st.query_params.get("reviewer", "")
-    name = st.session_state.name = " ".join(typed.split())[: files.LONGEST_NAME]
+    name = " ".join(typed.split())[: files.LONGEST_NAME]
+    st.session_state.name = name
     if name and st.query_params.get("reviewer") != name:
         st.query_params["reviewer"] = name
     return name

@@ -1,8 +1,8 @@
 """Give SEPL files, see how it will read them, and import."""
 
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import streamlit as st
@@ -12,7 +12,7 @@ from sepl_core.errors import SeplError
 from sepl_core.importing import changes
 from sepl_core.importing.plan import Plan
 from sepl_core.importing.study import Request
-from sepl_core.ui import access, import_plan, job_cards, study_changes
+from sepl_core.ui import access, import_plan, job_cards, session, study_changes
 from sepl_core.ui.text import guarded, plain, typed_path, views
 from sepl_core.workspace import files, jobs, studies
 from sepl_core.workspace.studies import Study
@@ -29,10 +29,12 @@ def form(adding_to: Study | None) -> None:
     with guarded():
         if source == PUBLIC:
             _public_sets()
-        elif request := _from_path() if source == PATH else _from_uploads(source == FOLDER, bool(adding_to)):
+            return
+        request = _from_path() if source == PATH else _from_uploads(source == FOLDER, bool(adding_to))
+        if request:
             _confirm(request, adding_to)
         else:
-            kept = "Your images stay where they are and are never changed. " * (source == PATH)
+            kept = "Your images stay where they are and are never changed. " if source == PATH else ""
             st.caption(
                 f"{kept}Labels can come from a spreadsheet, or from folders such as *clinic / diagnosis / image*."
             )
@@ -40,7 +42,7 @@ def form(adding_to: Study | None) -> None:
 
 def uploader(label: str, whole_folder: bool = False) -> list[Any]:
     """A new one after each job. The old one would look empty while the server still held its files."""
-    key = f"{label} {st.session_state.get('uploads_taken', 0)}"
+    key = f"{label} {session.counter('uploads_taken')}"
     return st.file_uploader(label, accept_multiple_files="directory" if whole_folder else True, key=key)
 
 
@@ -65,7 +67,7 @@ def start_job(kind: str, title: str, request: Request, plan: Plan, **further: An
         files.move(request.uploads, job.folder / "uploads")
         paths = [job.folder / "uploads" / path.name for path in paths]
         del st.session_state.staged
-        st.session_state.uploads_taken = st.session_state.get("uploads_taken", 0) + 1
+        session.advance("uploads_taken")
     job.request = further | {
         "name": request.name,
         "roles": asdict(request.choices),
@@ -98,22 +100,23 @@ def _from_path() -> Request | None:
 
 def staged(uploads: list[Any]) -> Path:
     """A folder that is deleted with the session, unless it is imported."""
-    key = [upload.file_id for upload in uploads]
-    if st.session_state.get("staged", (None,))[0] != key:
-        folder = tempfile.TemporaryDirectory(
-            prefix=f"{files.process_id()}-", dir=files.home("scratch"), ignore_cleanup_errors=True
-        )
-        for upload in uploads:
-            parts = [part for part in upload.name.replace("\\", "/").replace(":", "_").split("/") if part.strip(". ")]
-            if not parts or any(map(sources.is_hidden, parts)):
-                continue
-            target = Path(folder.name, *parts)
-            if target.exists():
-                raise SeplError(f"Two of the files are called {target.name}. Upload the folder that holds them both.")
-            target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(upload.getbuffer())
-        st.session_state.staged = key, folder
-    return Path(st.session_state.staged[1].name)
+    ids = [upload.file_id for upload in uploads]
+    return Path(session.remembered("staged", ids, lambda: _written(uploads)).name)
+
+
+def _written(uploads: list[Any]) -> TemporaryDirectory[str]:
+    folder = files.lasting_scratch()
+    for upload in uploads:
+        path = upload.name.replace("\\", "/").replace(":", "_")
+        parts = [part for part in path.split("/") if part.strip(". ")]  # so that none leads out of the folder
+        if not parts or any(map(sources.is_hidden, parts)):
+            continue
+        target = Path(folder.name, *parts)
+        if target.exists():
+            raise SeplError(f"Two of the files are called {target.name}. Upload the folder that holds them both.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(upload.getbuffer())
+    return folder
 
 
 def _confirm(request: Request, adding_to: Study | None) -> None:

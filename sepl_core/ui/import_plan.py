@@ -35,8 +35,14 @@ LABEL_ANSWERS = ("label", "readers", "one_hot", "finding", "unticked")
 NONE = "(none)"
 SIDE_BY_SIDE = 3
 """With more options than this, one is shown at a time."""
-KEPT_PLANS = 4
+KEPT_PLANS = SIDE_BY_SIDE + 1
+"""One for the question, and one for each option on screen."""
+EXAMPLES = 6
+"""Images across the page."""
 FIRST_ARRAYS = 200
+"""Examples from an .npz file come from its first images, since it can only be read in order."""
+WATCHED_TABLES = 100
+"""Whose edits renew the plan. Some data sets have a text file beside every image."""
 
 
 @dataclass
@@ -69,7 +75,7 @@ def show(plan: Plan) -> None:
     work = st.session_state.workings
     st.subheader("What SEPL understood", anchor=False)
     st.write(plain(_summary(plan)))
-    _examples(plan, 6)
+    _examples(plan, EXAMPLES)
     table(
         {
             "What": [step.subject for step in plan.reasoning.steps],
@@ -92,12 +98,14 @@ def _workings(request: Request) -> Workings:
     if not work or work.key != key or work.stamps != _stamps(work.found):
         with st.spinner("Looking through the files"):
             found = request.inventory()
-        work = st.session_state.workings = Workings(key, found, _stamps(found))
+        work = Workings(key, found, _stamps(found))
+        st.session_state.workings = work
     return work
 
 
 def _stamps(found: Inventory) -> list[str]:
-    return [sources.stamp(str(path)) for path in [*found.given, *(table.path for table in found.tables[:100])]]
+    tables = [table.path for table in found.tables[:WATCHED_TABLES]]
+    return [sources.stamp(str(path)) for path in [*found.given, *tables]]
 
 
 def _plan(work: Workings, request: Request) -> Plan:
@@ -120,7 +128,7 @@ def _ask(work: Workings, request: Request, question: Question) -> None:
         ]
     for number, (option, card) in enumerate(zip(options, st.columns(len(options), border=True), strict=True)):
         with card:
-            _option(work, request, option, f"{question.text} {number}", 6 // len(options))
+            _option(work, request, option, f"{question.text} {number}", EXAMPLES // len(options))
 
 
 def _option(work: Workings, request: Request, option: Option, key: str, examples: int) -> None:
@@ -147,12 +155,15 @@ def _summary(plan: Plan) -> str:
     present = _present(plan)
     kinds = {name: len(set(present[name].unique()) - {""}) for name in ("label", "domain", "group")}
     parts = [counted(len(present), "image"), counted(kinds["label"], "class", "classes")]
-    parts += [counted(kinds["domain"], "domain")] * bool(kinds["domain"])
-    parts += [counted(kinds["group"], "lesion or patient", "lesions or patients")] * bool(kinds["group"])
+    if kinds["domain"]:
+        parts.append(counted(kinds["domain"], "domain"))
+    if kinds["group"]:
+        parts.append(counted(kinds["group"], "lesion or patient", "lesions or patients"))
+    unlabelled = int((present["label"] == "").sum()) if kinds["label"] else 0
     passed_over = sum(reason.startswith(PASSED_OVER) for reason in plan.skipped.values())
     remarks = {
         "No file was found for {}.": (len(plan.rows) - len(present), "row"),
-        "No label for {}.": (int((present["label"] == "").sum()) * bool(kinds["label"]), "image"),
+        "No label for {}.": (unlabelled, "image"),
         "Passed over: {}.": (passed_over, "other file"),
         "Cannot be used: {}.": (len(plan.skipped) - passed_over, "file"),
     }
@@ -165,11 +176,8 @@ def _present(plan: Plan) -> pd.DataFrame:
 
 
 def _examples(plan: Plan, count: int) -> None:
-    """Classes and domains take turns, so that a few images show the most."""
     rows = _present(plan)[: FIRST_ARRAYS if plan.arrays else None]
-    turn = pd.DataFrame({"both": rows.groupby(["label", "domain"]).cumcount()})
-    turn["label"] = rows.loc[turn.sort_values("both", kind="stable").index].groupby("label").cumcount()
-    chosen = sorted(turn.sort_values(["label", "both"], kind="stable").index[:count])
+    chosen = _varied(rows, count)
     for (row, data), cell in zip(_pixels(plan, chosen), st.columns(count), strict=False):
         label, domain, group = rows.loc[row, ["label", "domain", "group"]]
         with cell, st.container(gap="xxsmall"):
@@ -181,6 +189,15 @@ def _examples(plan: Plan, count: int) -> None:
             name = plan.table[plan.roles.image][row].replace("\\", "/").rpartition("/")[2]
             st.markdown(f"**{plain(label or 'No label')}**")
             st.caption(plain(" · ".join(filter(None, [name, domain, group]))))
+
+
+def _varied(rows: pd.DataFrame, count: int) -> list[int]:
+    """Classes take turns, and within a class its domains do, so that a few images show the most."""
+    place_in_cell = rows.groupby(["label", "domain"]).cumcount()
+    domains_in_turn = rows.loc[place_in_cell.sort_values(kind="stable").index]
+    places = pd.DataFrame({"in_cell": place_in_cell})
+    places["in_class"] = domains_in_turn.groupby("label").cumcount()
+    return sorted(places.sort_values(["in_class", "in_cell"], kind="stable").index[:count])
 
 
 def _pixels(plan: Plan, rows: list[int]) -> Iterator[tuple[int, bytes]]:
@@ -224,6 +241,7 @@ def _details(data: bytes) -> list[str]:
 
 
 def _choose(work: Workings, role: str, key: str) -> None:
-    for name in LABEL_ANSWERS if role == "label" else ():
-        work.answers.pop(name, None)
+    if role == "label":
+        for name in LABEL_ANSWERS:
+            work.answers.pop(name, None)
     work.answers[role] = "" if st.session_state[key] == NONE else st.session_state[key]

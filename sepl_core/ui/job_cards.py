@@ -72,7 +72,7 @@ def _running(job: Job) -> None:
     share = job.done / job.total if job.total else 0.0
     st.progress(min(share, 1.0), plain(job.stage + (f" · {share:.0%}" if job.total else "") + left))
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.button("Cancel", f"cancel {job.id}", on_click=job.cancel, disabled=(job.folder / "cancel").exists())
+        st.button("Cancel", f"cancel {job.id}", on_click=job.cancel, disabled=(job.folder / jobs.CANCEL).exists())
         st.caption("You can leave this page or close the tab. The work goes on.")
 
 
@@ -97,6 +97,7 @@ def _ended(job: Job) -> None:
 
 
 def _has_result(job: Job) -> bool:
+    """A finished job's message is the id of the study or run that it made."""
     study_ids = {study.id for study in selection.all_studies()}
     return job.message in study_ids | {run.id for run in selection.all_runs() if run.record.study in study_ids}
 

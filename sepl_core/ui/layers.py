@@ -14,7 +14,8 @@ from sepl_core.workspace.records import Record
 
 def layer_maps(record: Record, image: Image.Image, maps: explain.Maps, votes: Sequence[str], opacity: float) -> None:
     small = ImageOps.contain(image, (320, 320))
-    for member, cell in pictures.grid(list(maps.by_member), 7 if len(maps.by_member) % 6 else 6):
+    across = 7 if len(maps.by_member) % 6 else 6  # a network has six layers, and may have a head too
+    for member, cell in pictures.grid(list(maps.by_member), across):
         with cell:
             pictures.show(explain.overlay(small, maps.by_member[member], opacity), "Where this layer looked")
             right = plain(how_often_right(record, member))

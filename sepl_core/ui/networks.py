@@ -13,6 +13,7 @@ from sepl_core.features import weights
 from sepl_core.features.pooling import SIDE
 from sepl_core.progress import Progress
 from sepl_core.settings import SMALL_VIT, Settings
+from sepl_core.ui import session
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study, fingerprint
 
@@ -22,8 +23,10 @@ KEPT = 3
 
 def diagnoser(run: Run | None, progress: Progress) -> Diagnoser:
     settings = run.settings if run else Settings()
-    frozen = settings.backbones[1:] if settings.checkpoint else settings.backbones
-    for name in [*frozen, *[SMALL_VIT] * bool(run and run.record.is_tuned)]:
+    public = list(settings.backbones[1:] if settings.checkpoint else settings.backbones)
+    if run and run.record.is_tuned:
+        public.append(SMALL_VIT)
+    for name in public:
         weights.hub_file(name, progress)  # here, since a cached function cannot draw a progress bar
     return _diagnoser(run)
 
@@ -45,9 +48,7 @@ def warm_up(model: Diagnoser) -> None:
 def maps(model: Diagnoser, data: bytes, target: int) -> explain.Maps:
     """The latest is kept with the session, so that moving a slider does not run the network again."""
     key = (model, fingerprint(data), target)
-    if st.session_state.get("maps", (None,))[0] != key:
-        st.session_state.maps = key, explain.maps(model, network_input(data, SIDE), target)
-    return st.session_state.maps[1]
+    return session.remembered("maps", key, lambda: explain.maps(model, network_input(data, SIDE), target))
 
 
 @lru_cache(maxsize=2)

@@ -1,5 +1,6 @@
 """Images on screen. They are always drawn from decoded pixels, so no file's metadata reaches the browser."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TypeVar
@@ -16,6 +17,7 @@ from sepl_core.workspace.studies import Study
 T = TypeVar("T")
 LARGE = 720
 SMALL = 220
+"""Pixels a side, of an image under review and of a thumbnail."""
 TILE = 150
 TILE_ROW = 6 * TILE + 5 * 15
 """Six tiles and their gaps, which fit across a laptop."""
@@ -54,7 +56,7 @@ def tiles(items: Sequence[T]) -> Iterator[tuple[T, DeltaGenerator]]:
 
 
 def paged(count: int, size: int, key: str) -> slice:
-    number = st.pagination(-(-count // size), key=f"{key} {count}") if count > size else 1
+    number = st.pagination(math.ceil(count / size), key=f"{key} {count}") if count > size else 1
     return slice((number - 1) * size, number * size)
 
 

@@ -48,9 +48,10 @@ def _way_out(one: Damage) -> str:
 
 def _item(item: Item) -> None:
     its_runs = len(item.held("runs"))
+    by_whom = f" by {item.by}" if item.by else ""
     about = [
         f"study with {wording.counted(its_runs, 'run')}" if item.kind == "study" else "run",
-        f"deleted on {item.deleted[:10]}" + f" by {item.by}" * bool(item.by),
+        f"deleted on {item.deleted[:10]}{by_whom}",
         f"{wording.counted(item.days_left, 'day')} left",
         wording.size(files.size_on_disk(item.folder)),
     ]

@@ -25,9 +25,7 @@ def all_runs(study: Study | None = None) -> list[Run]:
     """Those that are whole, newest first."""
     whole = [folder for folder in files.folders("runs") if not damage.of_run(folder)]
     found = files.readable(whole, lambda folder: _run(folder, stamp(str(folder / runs.RECORD))))
-    return sorted(
-        (r for r in found if not study or r.record.study == study.id), key=lambda r: r.record.created, reverse=True
-    )
+    return runs.newest_first(found, study)
 
 
 def choose(study: str | None = None, run: str | None = None) -> None:
@@ -123,6 +121,7 @@ def _wanted(name: str) -> str:
 
 
 def _pick(name: str, options: dict[str, str], shown: bool) -> str:
+    """The id of the chosen study or run, which is the newest until one is chosen. The session and the URL keep it."""
     chosen = _wanted(name) or next(iter(options), "")
     # A run that this tab has never shown is no loss to it.
     st.session_state[name] = chosen if shown or name == "study" else _wanted(name)

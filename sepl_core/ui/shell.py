@@ -17,7 +17,9 @@ PAGES = {
     "Look inside": {"inspect": "layers", "compare": "compare_arrows"},
 }
 SHOW_RUN = ("Results", "Inspect", "Review")
+"""The screens that are about one run."""
 SHOW_LABELS = ("New clinic", "Data", "Results", "Inspect")
+"""The screens that are closed to a blind reader. Review and Diagnose hide the labels themselves."""
 # The theme has no setting for either, and by default neither reaches a contrast of 4.5 to 1.
 CONTRAST = """<style>
 [data-testid=stCaptionContainer], [data-testid=stImageCaption] { opacity: 0.8; color: inherit }
@@ -41,11 +43,10 @@ def run() -> None:
     else:
         from sepl_core.ui import selection  # only a visitor who is let in loads the workspace
 
-        selection.sidebar(with_study=current.title not in ("Diagnose",), with_run=current.title in SHOW_RUN)
+        selection.sidebar(with_study=current.title != "Diagnose", with_run=current.title in SHOW_RUN)
     if access.is_shared() and st.user.get("is_logged_in"):
-        (st if refusal else st.sidebar).button(
-            "Sign out", on_click=st.logout, icon=":material/logout:", type="tertiary"
-        )
+        place = st if refusal else st.sidebar
+        place.button("Sign out", on_click=st.logout, icon=":material/logout:", type="tertiary")
     if not refusal:
         _screen(current)
 
@@ -59,7 +60,9 @@ def _screen(current: StreamlitPage) -> None:
     slot = st.empty()  # always there, so that the page below keeps its place
     if news := st.session_state.pop("news", ""):
         slot.success(plain(news), icon=":material/check_circle:")
-    if _has_lost_its_subject(current):
+    if gone := _what_is_gone(current):
+        st.title(current.title, anchor=False)
+        selection.say_gone(gone)
         st.stop()
     if study and current.title in SHOW_LABELS and protocol.task_of(study, name):
         st.title(current.title, anchor=False)
@@ -68,17 +71,16 @@ def _screen(current: StreamlitPage) -> None:
     current.run()
 
 
-def _has_lost_its_subject(current: StreamlitPage) -> bool:
+def _what_is_gone(current: StreamlitPage) -> str:
+    """Either "study" or "run", if this screen needs the chosen one and it can no longer be opened."""
     from sepl_core.ui import selection
 
-    if current.title in ("Home", "Diagnose") or (current.title, st.query_params.get("task")) == ("Data", "new"):
-        return False
-    kind = "run" if selection.current_study() else "study"
-    if not selection.is_gone(kind) or (kind == "run" and current.title not in SHOW_RUN):
-        return False
-    st.title(current.title, anchor=False)
-    selection.say_gone(kind)
-    return True
+    is_new_import = current.title == "Data" and st.query_params.get("task") == "new"
+    if current.title in ("Home", "Diagnose") or is_new_import:
+        return ""
+    if not selection.current_study():
+        return "study" if selection.is_gone("study") else ""
+    return "run" if current.title in SHOW_RUN and selection.is_gone("run") else ""
 
 
 def _page(name: str, icon: str) -> StreamlitPage:

@@ -1,7 +1,7 @@
 """Editing a study's classes, domains and proven labels. Each edit can be undone."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 import streamlit as st
@@ -15,6 +15,14 @@ from sepl_core.workspace import files
 from sepl_core.workspace.studies import Content, Info, Study
 
 NONE = "(none)"
+SAMPLED_CELLS = 500
+"""Enough to tell that a column holds numbers."""
+
+
+class ClassRow(NamedTuple):
+    name: str
+    merge_into: str | None
+    serious: bool
 
 
 @st.dialog("Classes", width="medium")
@@ -23,18 +31,21 @@ def edit_classes(study: Study) -> None:
     info = study.info
     st.caption("Models trained from now on flag an image for attention when a serious class cannot be ruled out.")
     wanted = {label: _class_row(study, label) for label in info.classes}
-    merges = {label: row["into"] for label, row in wanted.items() if row["into"]}
-    order = _order(study, [label for label in info.classes if label not in merges])
+    merges = {label: row.merge_into for label, row in wanted.items() if row.merge_into}
+    remaining = [label for label in info.classes if label not in merges]
+    order_before = remaining if info.ordered else []
+    order = _order(study, remaining, order_before)
 
     def edit(now: Info, content: Content) -> None:
         classes.existing(now, wanted)
         for label, row in wanted.items():
-            if row["serious"] != (label in info.serious):
-                now.serious = [other for other in now.serious if other != label] + [label] * row["serious"]
+            if row.serious != (label in info.serious):
+                others = [other for other in now.serious if other != label]
+                now.serious = [*others, label] if row.serious else others
         classes.rename(now, content, merges)
-        names = {label: row["name"] for label, row in wanted.items() if label not in merges}
+        names = {label: row.name for label, row in wanted.items() if label not in merges}
         classes.set_names(now, {label: name for label, name in names.items() if name != study.class_name(label)})
-        if order != [label for label in info.classes if info.ordered and label not in merges]:
+        if order != order_before:
             classes.set_order(now, order)
 
     for label, into in merges.items():
@@ -52,7 +63,7 @@ def edit_domains(study: Study) -> None:
     place = options.index(now) if now in options else 0
     column = st.selectbox("Split by", options, place, key=f"split {study.id} {now}")
     text = ""
-    if column != NONE and columns.numbers(study.table[column][:500]).count():
+    if column != NONE and _holds_numbers(study.table[column]):
         usual = " ".join(f"{cut:g}" for cut in study.info.cuts) if column == now else ""
         text = st.text_input("Cut after these values", usual, placeholder="Empty for four equal parts")
     if st.button("Apply", type="primary", key=f"apply domains {study.id}"):
@@ -89,6 +100,10 @@ def edit_proven(study: Study) -> None:
     _apply(study, "proven", lambda info, content: set_confirmation(info, content.table, column, trusted))
 
 
+def _holds_numbers(cells: pd.Series) -> bool:
+    return bool(columns.numbers(cells.iloc[:SAMPLED_CELLS]).count())
+
+
 def _apply(study: Study, what: str, edit: Callable[[Info, Content], None]) -> None:
     if st.button("Apply", type="primary", key=f"apply {what} {study.id}"):
         with guarded():
@@ -97,19 +112,19 @@ def _apply(study: Study, what: str, edit: Callable[[Info, Content], None]) -> No
             st.rerun()
 
 
-def _class_row(study: Study, label: str) -> dict[str, Any]:
+def _class_row(study: Study, label: str) -> ClassRow:
     key = f"{study.id} {label} {study.class_name(label)} {label in study.info.serious}"
     others = [other for other in study.info.classes if other != label]
     name, into, serious = st.columns([5, 4, 2], vertical_alignment="center")
-    return {
-        "name": name.text_input(
+    return ClassRow(
+        name=name.text_input(
             f"Name of {plain(label)}",
             study.class_name(label),
             files.LONGEST_NAME,
             f"name {key}",
             label_visibility="collapsed",
         ),
-        "into": into.selectbox(
+        merge_into=into.selectbox(
             f"Merge {plain(label)} into",
             others,
             None,
@@ -118,11 +133,11 @@ def _class_row(study: Study, label: str) -> dict[str, Any]:
             placeholder="Merge into…",
             label_visibility="collapsed",
         ),
-        "serious": serious.checkbox("Serious", label in study.info.serious, f"serious {key}"),
-    }
+        serious=serious.checkbox("Serious", label in study.info.serious, f"serious {key}"),
+    )
 
 
-def _order(study: Study, labels: list[str]) -> list[str]:
+def _order(study: Study, labels: list[str], before: list[str]) -> list[str]:
     if not st.toggle("The classes are grades, with an order", study.info.ordered):
         return []
-    return st.multiselect("Pick every grade, from the lowest up", labels, labels * study.info.ordered, study.class_name)
+    return st.multiselect("Pick every grade, from the lowest up", labels, before, study.class_name)

@@ -16,14 +16,19 @@ from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
 MOST_DRAWN = 4000
+"""Points. More would slow the browser, and hide each other."""
 FEWEST_OF_A_COLOUR = 300
-MOST_COLOURS = 16
+"""A colour is thinned no further than this, so that a rare one stays visible."""
+MOST_COLOURS = 2 * charts.COLOURS
+SOME_DOUBT = 0.1
+"""The chance of a wrong label from which a point is coloured as doubted."""
 
 
 def show(study: Study) -> None:
     run = selection.current_run() or empty("The map needs a network's view of the images.", "Train a model", "train")
     worklist = selection.worklist()
-    colourings = ["Class", *[study.domain_word.capitalize()] * bool(study.domains), "Doubt", "Error"]
+    by_domain = [study.domain_word.capitalize()] if study.domains else []
+    colourings = ["Class", *by_domain, "Doubt", "Error"]
     with st.container(horizontal=True, vertical_alignment="center"):
         by = st.segmented_control("Colour by", colourings, default="Class", required=True, label_visibility="collapsed")
         st.caption("Similar images lie together. Draw round some to see them.")
@@ -37,7 +42,8 @@ def show(study: Study) -> None:
     series = {}
     for name in colours.value_counts().index:  # the rarest on top
         own = shuffled[(colours == name).to_numpy()[shuffled]]
-        series[str(name)] = points[own[: max(len(own) * MOST_DRAWN // len(rows), FEWEST_OF_A_COLOUR)]]
+        quota = max(len(own) * MOST_DRAWN // len(rows), FEWEST_OF_A_COLOUR)
+        series[str(name)] = points[own[:quota]]
 
     def lassoed(xs: list[float], ys: list[float]) -> None:
         # In random order, since tables are often sorted by class and the first page should be a fair sample.
@@ -62,8 +68,12 @@ def _colours(worklist: Worklist, run: Run, by: str) -> np.ndarray:
         labels = pd.Series(worklist.labels_now(worklist.review_state()))
         return labels.map({label: worklist.name(label) or "No label" for label in labels.unique()}).to_numpy(object)
     if by == "Doubt":
-        levels = {"Not checked": np.isnan(worklist.p_wrong), "Likely wrong": worklist.p_wrong >= LIKELY}
-        return np.select([*levels.values(), worklist.p_wrong >= 0.1], [*levels, "Some doubt"], "Little doubt")
+        levels = {
+            "Not checked": np.isnan(worklist.p_wrong),
+            "Likely wrong": worklist.p_wrong >= LIKELY,
+            "Some doubt": worklist.p_wrong >= SOME_DOUBT,
+        }
+        return np.select(list(levels.values()), list(levels), "Little doubt")
     if by == "Error":
         scores = run.scores
         answers = scores.answers.take(scores.original[scores.answers.rows] >= 0)

@@ -9,7 +9,7 @@ from sepl_core import spreadsheet, wording
 from sepl_core.data import setups
 from sepl_core.importing import derived
 from sepl_core.reporting import shortcuts
-from sepl_core.ui import explore, moved_images, selection, study_edits
+from sepl_core.ui import explore, moved_images, selection, session, study_edits
 from sepl_core.ui.text import Bar, go, guarded, plain
 from sepl_core.workspace.studies import Study
 
@@ -18,46 +18,10 @@ GALLERY = 24
 
 def overview(study: Study) -> None:
     moved_images.notice(study)
-    images = study.images
-    word = study.domain_word
-    figures = {
-        "Images": len(images),
-        "Classes": len(study.info.classes),
-        f"{word.capitalize()}s": max(1, len(study.domains)),
-        f"{study.group_word.capitalize()}s": len(set(images["group"].unique()) - {""}),
-    }
-    for (title, count), cell in zip(figures.items(), st.columns(4), strict=True):
-        cell.metric(title, f"{count:,}" if count else "–", border=True)
+    _figures(study)
     _count_table(study)
-    if not study.has_groups:
-        st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
-    if study.info.trusted:
-        proof = f"“{study.info.roles['confirmed']}” is {wording.listed(study.info.trusted)}"
-        trusted = wording.counted(int(study.trusted.sum()), "label")
-        st.info(plain(f"Trusted over the model: {trusted}, where {proof}."), icon=":material/verified:")
-    if study.info.serious:
-        names = wording.listed(list(map(study.class_name, study.info.serious)), "and")
-        st.info(plain(f"Serious, and so not to be missed: {names}."), icon=":material/priority_high:")
-    for note in study.info.notes:
-        st.info(plain(note), icon=":material/info:")
-    if study.info.readers:
-        st.info(plain(f"Labels were merged from the readers {', '.join(study.info.readers)}."), icon=":material/group:")
-    with st.container(horizontal=True):
-        go("Train a model", "train")
-        if study.info.classes and st.button(
-            "Edit the classes", help="Name, merge or order them, and mark the serious ones."
-        ):
-            study_edits.edit_classes(study)
-        with st.popover(f"Change the {word}s"):
-            study_edits.edit_domains(study)
-        with st.popover("Mark proven labels"):
-            study_edits.edit_proven(study)
-        if (setup := setups.available(images, study.table)) and not study.info.setup:
-            hint = "Makes a second study with the images, classes and domains of the paper's experiment."
-            if st.button(f"Use the paper's {setup} set-up", help=hint):
-                with guarded():
-                    selection.choose(derived.paper_setup(study, setup).id)
-                    st.rerun()
+    _notes(study)
+    _buttons(study)
     _shortcuts(study)
     if study.info.plan:
         with st.expander("How the files were read"):
@@ -66,12 +30,15 @@ def overview(study: Study) -> None:
 
 def gallery(study: Study) -> None:
     images = study.images
-    (left, middle, right) = st.columns(3)
+    left, middle, right = st.columns(3)
     label = left.selectbox("Class", study.info.classes, None, study.class_name, placeholder="All classes")
     domain = middle.selectbox(study.domain_word.capitalize(), study.domains, None, placeholder="All")
     search = right.text_input("Image name", placeholder="Search")
     wanted = images["image_id"].str.contains(search.strip(), case=False, regex=False)
-    wanted &= ((images["label"] == label) | (label is None)) & ((images["domain"] == domain) | (domain is None))
+    if label is not None:
+        wanted &= images["label"] == label
+    if domain is not None:
+        wanted &= images["domain"] == domain
     explore.tiles(explore.Picked("From the gallery", images["key"][wanted].tolist(), study.id), GALLERY)
 
 
@@ -90,26 +57,73 @@ def left_out(study: Study) -> None:
     )
 
 
+def _figures(study: Study) -> None:
+    images = study.images
+    figures = {
+        "Images": len(images),
+        "Classes": len(study.info.classes),
+        f"{study.domain_word.capitalize()}s": max(1, len(study.domains)),
+        f"{study.group_word.capitalize()}s": len(set(images["group"].unique()) - {""}),
+    }
+    for (title, count), cell in zip(figures.items(), st.columns(4), strict=True):
+        cell.metric(title, f"{count:,}" if count else "–", border=True)
+
+
+def _notes(study: Study) -> None:
+    if not study.has_groups:
+        st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
+    if study.info.trusted:
+        proof = f"“{study.info.roles['confirmed']}” is {wording.listed(study.info.trusted)}"
+        trusted = wording.counted(int(study.trusted.sum()), "label")
+        st.info(plain(f"Trusted over the model: {trusted}, where {proof}."), icon=":material/verified:")
+    if study.info.serious:
+        names = wording.listed(list(map(study.class_name, study.info.serious)), "and")
+        st.info(plain(f"Serious, and so not to be missed: {names}."), icon=":material/priority_high:")
+    for note in study.info.notes:
+        st.info(plain(note), icon=":material/info:")
+    if study.info.readers:
+        st.info(plain(f"Labels were merged from the readers {', '.join(study.info.readers)}."), icon=":material/group:")
+
+
+def _buttons(study: Study) -> None:
+    with st.container(horizontal=True):
+        go("Train a model", "train")
+        hint = "Name, merge or order them, and mark the serious ones."
+        if study.info.classes and st.button("Edit the classes", help=hint):
+            study_edits.edit_classes(study)
+        with st.popover(f"Change the {study.domain_word}s"):
+            study_edits.edit_domains(study)
+        with st.popover("Mark proven labels"):
+            study_edits.edit_proven(study)
+        if (setup := setups.available(study.images, study.table)) and not study.info.setup:
+            hint = "Makes a second study with the images, classes and domains of the paper's experiment."
+            if st.button(f"Use the paper's {setup} set-up", help=hint):
+                with guarded():
+                    selection.choose(derived.paper_setup(study, setup).id)
+                    st.rerun()
+
+
 def _count_table(study: Study) -> None:
     counts = _counts(study)
     images = study.images
-    key = f"counts {st.session_state.get('cells opened', 0)}"
+    key = f"counts {session.counter('cells opened')}"
     domains = counts.columns.tolist()
     titles = [name or (f"No {study.domain_word}" if study.domains else "Images") for name in domains]
     shown = counts.set_axis([f"{title} " for title in titles], axis=1)  # the space keeps any from being the total's
+    domain_of = dict(zip(shown.columns, domains, strict=True))
     if len(domains) > 1:
         shown["All"] = counts.sum(axis=1)
     shown = shown.rename(index=lambda label: study.class_name(label) or "No label").rename_axis("Class")
 
     def open_cell() -> None:
-        st.session_state["cells opened"] = st.session_state.get("cells opened", 0) + 1
+        session.advance("cells opened")
         for row, column in st.session_state[key].selection.cells[:1]:
             among = images["label"] == counts.index[row]
-            if in_one := column in shown.columns[: len(domains)]:
-                among &= images["domain"] == domains[shown.columns.tolist().index(column)]
-            explore.open_images(
-                shown.index[row] + f", {column}" * (in_one and bool(study.domains)), images["key"][among]
-            )
+            title = shown.index[row]
+            if study.domains and column in domain_of:
+                among &= images["domain"] == domain_of[column]
+                title += f", {column}"
+            explore.open_images(title, images["key"][among])
 
     st.dataframe(
         shown,
@@ -130,11 +144,10 @@ def _counts(study: Study) -> pd.DataFrame:
 
 
 def _shortcuts(study: Study) -> None:
-    if st.session_state.get("shortcuts", (None,))[0] is not study:
-        bar = Bar()
-        st.session_state.shortcuts = study, shortcuts.find(study, bar)
-        bar.slot.empty()
-    if found := st.session_state.shortcuts[1]:
+    bar = Bar()
+    found = session.remembered("shortcuts", study, lambda: shortcuts.find(study, bar))
+    bar.clear()
+    if found:
         with st.container(border=True, gap="xsmall"):
             st.markdown(":orange[:material/warning:] **Shortcuts: a model could learn these in place of the disease.**")
             explore.leads(found)

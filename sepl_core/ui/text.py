@@ -15,11 +15,17 @@ from sepl_core.workspace import files
 
 # Even when escaped, these become links, emoji or arrows. An invisible joiner after them prevents it.
 LIVE = re.compile(r"(:(?=[\w/+-])|www(?=\.)|@|-(?=[->])|<(?=[-=])|[>~](?==))", re.IGNORECASE)
+PUNCTUATION = re.compile(r"([!-/:-@\[-`{-~])")
+"""All of ASCII's, since Markdown lets any of it be escaped."""
+PANEL_WIDTH = 480
+"""In pixels. Two fit beside the sidebar on a laptop."""
 
 
 def plain(text: object) -> str:
     """For anything that Streamlit would read as Markdown."""
-    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", LIVE.sub("\\1\u2060", " ".join(str(text).split())))
+    one_line = " ".join(str(text).split())
+    inert = LIVE.sub("\\1\u2060", one_line)
+    return PUNCTUATION.sub(r"\\\1", inert)
 
 
 def typed_path(text: str) -> Path | None:
@@ -63,10 +69,10 @@ def table(columns: Any) -> None:
     st.table(pd.DataFrame(columns).map(plain).rename(columns=plain), border="horizontal", hide_index=True)
 
 
-def pair(left: int, right: int) -> list[DeltaGenerator]:
-    """Two panels of these widths: side by side on a laptop, one above the other on a tablet."""
+def pair() -> list[DeltaGenerator]:
+    """Two panels: side by side on a laptop, one above the other on a tablet."""
     row = st.container(horizontal=True)
-    return [row.container(width=width) for width in (left, right)]
+    return [row.container(width=PANEL_WIDTH) for _ in range(2)]
 
 
 def views(options: list[str], key: str = "view") -> str:
@@ -85,9 +91,13 @@ class Bar:
         self.shown = ("", -1)
 
     def __call__(self, stage: str, done: int, total: int) -> None:
-        if (now := (stage, 100 * done // total if total else 0)) != self.shown:
-            self.shown = now
-            self.slot.progress(min(now[1], 100), plain(stage))
+        percent = 100 * done // total if total else 0
+        if (stage, percent) != self.shown:
+            self.shown = (stage, percent)
+            self.slot.progress(min(percent, 100), plain(stage))
+
+    def clear(self) -> None:
+        self.slot.empty()
 
 
 @contextmanager

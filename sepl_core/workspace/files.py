@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import tempfile
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -190,6 +191,11 @@ def scratch() -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def lasting_scratch() -> tempfile.TemporaryDirectory[str]:
+    """A scratch folder that lasts as long as the returned object. Its name lets `scratch` sweep it after a crash."""
+    return tempfile.TemporaryDirectory(prefix=f"{process_id()}-", dir=home("scratch"), ignore_cleanup_errors=True)
 
 
 def remove(folder: Path) -> None:

@@ -86,7 +86,11 @@ def save(record: Record, model: bytes, scores: Scores | None = None, embedder: b
 
 def all_runs(study: Study | None = None) -> list[Run]:
     """Those that open, newest first."""
-    found = files.readable(files.folders("runs"), Run)
+    return newest_first(files.readable(files.folders("runs"), Run), study)
+
+
+def newest_first(found: list[Run], study: Study | None) -> list[Run]:
+    """With a study, only its own."""
     wanted = [run for run in found if study is None or run.record.study == study.id]
     return sorted(wanted, key=lambda run: run.record.created, reverse=True)
 

@@ -65,12 +65,7 @@ def decide(trial: Trial, looked: Run) -> None:
     statement = decision.decide(record)
     alert, icon = ALERTS[statement.tone]
     alert(plain(statement.detail), icon=f":material/{icon}:", title=plain(statement.headline))
-    relabelled = (state.read(trial.study).live["time"] > record.created).any()
-    if (
-        relabelled
-        or record.class_map != classes.match(trial.study, trial.model)
-        or len(run.scores.keys) != trial.study.info.count
-    ):
+    if _is_stale(run, trial):
         st.info(
             "The images, labels or matched classes have changed since this model was adapted. Adapt it again.",
             icon=":material/history:",
@@ -89,23 +84,27 @@ def decide(trial: Trial, looked: Run) -> None:
                 report_buttons(run)
 
 
+def _is_stale(run: Run, trial: Trial) -> bool:
+    relabelled = (state.read(trial.study).live["time"] > run.record.created).any()
+    rematched = run.record.class_map != classes.match(trial.study, trial.model)
+    return relabelled or rematched or len(run.scores.keys) != trial.study.info.count
+
+
 def _before_and_after(run: Run) -> None:
     record = run.record
-    both = [record.results_before[0], record.results[0]]
-    st.write(
-        plain(
-            f"Tested on {wording.counted(both[1].images, 'image')} that it did not learn from. "
-            f"{decision.gain(record, both[1])}"
-        )
-    )
+    before = record.results_before[0]
+    after = record.results[0]
+    images = wording.counted(after.images, "image")
+    st.write(plain(f"Tested on {images} that it did not learn from. {decision.gain(record, after)}"))
     table(decision.before_and_after(record))
     if record.revised_results:
-        summary.both_labels(both[1], record.revised_results[0])
-    if not both[1].can_judge:
+        summary.both_labels(after, record.revised_results[0])
+    if not after.can_judge:
         return
-    left, right = pair(480, 480)
+    names = ["Before", "After"]
+    left, right = pair()
     with left:
-        charts.intervals(["Before", "After"], [one.accuracy.balanced for one in both], "balanced", "Balanced accuracy")
-    if not both[1].flagged.too_few:
+        charts.intervals(names, [before.accuracy.balanced, after.accuracy.balanced], "balanced", "Balanced accuracy")
+    if not after.flagged.too_few:
         with right:
-            charts.intervals(["Before", "After"], [one.flagged for one in both], "flagged", "Serious cases flagged")
+            charts.intervals(names, [before.flagged, after.flagged], "flagged", "Serious cases flagged")

@@ -9,6 +9,7 @@ from sepl_core.review import classes, sheet
 from sepl_core.review.queues import TO_LABEL
 from sepl_core.ui import access, import_form, selection
 from sepl_core.ui.clinic.trial import Trial, to_step
+from sepl_core.ui.explore import ONE_BY_ONE
 from sepl_core.ui.text import Bar, go, guarded, plain
 from sepl_core.workspace import clinic_plan, files
 from sepl_core.workspace.runs import Run
@@ -49,7 +50,7 @@ def show(trial: Trial, looked: Run) -> None:
             st.subheader("Label them here", anchor=False)
             st.write("One image at a time, with the number keys. The model's opinion stays hidden.")
             selection.choose(run=looked.id)
-            go("Label in Review", "review", queue=TO_LABEL, review="One by one")
+            go("Label in Review", "review", queue=TO_LABEL, review=ONE_BY_ONE)
         with later:
             _on_a_sheet(trial, waiting)
     with st.container(horizontal=True):

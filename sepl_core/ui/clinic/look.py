@@ -50,17 +50,19 @@ def new_clinic_form(source: Run | None) -> None:
 def show(trial: Trial, looked: Run) -> None:
     record = looked.record
     scores = looked.scores
-    tested = [verdict.against_commonest(record, r) for r in record.results[:1]]
-    tested += [verdict.safety(record, r) for r in record.results[:1] if record.serious]
-    summary.boxed([decision.look(looked), *tested], record.notes)
+    statements = [decision.look(looked)]
+    if record.results:
+        statements.append(verdict.against_commonest(record, record.results[0]))
+        if record.serious:
+            statements.append(verdict.safety(record, record.results[0]))
+    summary.boxed(statements, record.notes)
     with st.container(horizontal=True):
         to_step("Next: label some images", "Label")
         if classes.labels_of(trial.study):
             with st.popover("Match the classes"):
                 _match_classes(trial)
-            if st.button(
-                "Score the model as it is", help="On every label that there is now. The model is not changed."
-            ):
+            hint = "On every label that there is now. The model is not changed."
+            if st.button("Score the model as it is", help=hint):
                 trial.start("look")
         if record.results:
             selection.choose(run=looked.id)
@@ -68,7 +70,7 @@ def show(trial: Trial, looked: Run) -> None:
     if trial.source and (home := trial.source.study()) and trial.source.has_scores:
         keys = trial.source.scores.keys[trial.source.scores.trained]
         _strip("The model's own images", home, [home.row_of[key] for key in sorted(keys)[:SHOWN] if key in home.row_of])
-    order = np.argsort(scores.keys)
+    order = np.argsort(scores.keys)  # a random order that stays the same
     for title, among in (
         ("Yours that look like the model's own", scores.usual),
         ("Yours that look like another camera's", scores.familiar & ~scores.usual),

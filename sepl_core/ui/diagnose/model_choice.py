@@ -13,8 +13,7 @@ STARTER = ""
 def choose() -> Run | None:
     """None is the starter. If the chosen model is gone, the page stops: no other may answer in its place."""
     runs = {run.id: run for run in selection.all_runs() if run.record.kind != EVALUATION}
-    names = {key: run.record.name + " (flipped labels)" * bool(run.settings.flip) for key, run in runs.items()}
-    names = {STARTER: "Starter model", **names}
+    names = {STARTER: "Starter model"} | {key: _title(run) for key, run in runs.items()}
     wanted = st.session_state.get("model", st.query_params.get("model", STARTER))
     place = list(names).index(wanted) if wanted in names else None
     key = f"model {wanted} {hash(tuple(names.items()))}"
@@ -46,3 +45,7 @@ def importer() -> None:
 
                 st.session_state.update(model=models.import_model(upload.getvalue()).id, imported=upload.file_id)
                 st.rerun()
+
+
+def _title(run: Run) -> str:
+    return f"{run.record.name} (flipped labels)" if run.settings.flip else run.record.name

@@ -1,5 +1,7 @@
 """Saving a case, and the list in which it waits for its biopsy."""
 
+from collections.abc import Iterable
+
 import streamlit as st
 
 from sepl_core import wording
@@ -26,18 +28,16 @@ def save_dialog(model: Diagnoser, answer: Answer, data: bytes, patient: Patient)
     )
     left, middle, right = st.columns(3)
     age = left.number_input("Age", 0, OLDEST, None if patient.age is None else int(patient.age))
-    sex, site = (
-        cell.selectbox(
-            title, list(dict.fromkeys(filter(None, [given, *usual]))), 0 if given else None, placeholder="Unknown"
-        )
-        for cell, title, given, usual in ((middle, "Sex", patient.sex, SEXES), (right, "Site", patient.site, SITES))
-    )
+    with middle:
+        sex = _detail("Sex", patient.sex, SEXES)
+    with right:
+        site = _detail("Site", patient.site, SITES)
     used = [one.study.info.name for one in reversed(mine())]
     names = dict.fromkeys([*used, USUAL_STUDY, *(study.info.name for study in selection.all_studies())])
     study = st.selectbox("In the study", names, accept_new_options=True, help="Type a name to start a new one.")
     if st.button("Save", type="primary", disabled=not impression) and impression:
         with guarded():
-            seen = Consultation(access.signed_in_name() or "", Patient(age, sex or "", site or ""), impression)
+            seen = Consultation(access.signed_in_name() or "", Patient(age, sex, site), impression)
             follow_up.save(study, data, model, answer, seen)
             st.session_state.just_saved = f"Saved in “{study}”. It waits under “Saved cases” for its result."
             st.rerun()
@@ -59,6 +59,12 @@ def show(saved: list[Saved]) -> None:
                 _card(one)
 
 
+def _detail(title: str, given: str, usual: Iterable[str]) -> str:
+    """What was given on the answer's own form comes first, and is chosen."""
+    options = list(dict.fromkeys(filter(None, [given, *usual])))
+    return st.selectbox(title, options, 0 if given else None, placeholder="Unknown") or ""
+
+
 def _card(saved: Saved) -> None:
     study, case = saved
     result = case.result
@@ -68,13 +74,16 @@ def _card(saved: Saved) -> None:
         with st.container(width=96):
             pictures.thumbnail(study, row)
         about = [case.saved[:10], str(Patient(case.age, case.sex, case.site)), study.info.name]
-        said = case.names.get(case.answer, "no answer") + ", flagged" * case.attention
+        said = case.names.get(case.answer, "no answer")
+        if case.attention:
+            said += ", flagged"
         lines = [
             f"**{plain(study.images['image_id'][row])}** :gray[{plain(' · '.join(filter(None, about)))}]",
             plain(f"You: {case.names[case.impression]}. {case.model}: {said}."),
-            f"Result: **{plain(case.names.get(result, result))}**" * bool(result),
         ]
-        st.markdown("  \n".join(filter(None, lines)), width="stretch")
+        if result:
+            lines.append(f"Result: **{plain(case.names.get(result, result))}**")
+        st.markdown("  \n".join(lines), width="stretch")
         diagnosis = st.selectbox(
             "Biopsy result",
             case.names.values(),

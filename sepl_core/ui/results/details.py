@@ -62,7 +62,7 @@ def by_domain(shown: Shown) -> None:
     shown.counts.offer_subgroups(domains, splits.in_order(domains))
     judged = [result for result in shown.results if not result.accuracy.plain.too_few]
     names = [tables.title(result) for result in judged]
-    left, right = pair(480, 480)
+    left, right = pair()
     with left:
         charts.intervals(names, [result.accuracy.plain for result in judged], "accuracy", "Accuracy")
     with right:
@@ -86,7 +86,7 @@ def by_patient(shown: Shown) -> None:
 
 def confidence(shown: Shown) -> None:
     result = shown.result
-    left, right = pair(480, 480)
+    left, right = pair()
     with left:
         if result.images < FEW:
             st.markdown("**There are too few images to judge its stated chances.**")
@@ -137,7 +137,8 @@ def wrong_labels(run: Run, study: Study) -> None:
             f"Proven labels, which only a clerical mix-up can make wrong: {record.labels.trusted:,}. "
             f"Where the model disagrees with one, Review lists it apart: {hard}."
         )
-    by_label, by_domain, counts = suspects.likely_wrong(run)
+    wrong = suspects.likely_wrong(run)
+    counts = wrong.counts
     if not counts.any():
         st.write("The model thinks no label more likely wrong than right. There may be some that it cannot see.")
         return
@@ -148,9 +149,9 @@ def wrong_labels(run: Run, study: Study) -> None:
         title = f"Labelled {record.names[label]}, and probably {record.names[other]}"
         explore.open_images(title, scores.keys[likely & (runner_up(scores.posterior, scores.labels) == other)])
 
-    left, right = pair(480, 480)
+    left, right = pair()
     with left:
-        for title, found in (("Label", by_label), (study.domain_word.capitalize(), by_domain)):
+        for title, found in (("Label", wrong.by_label), (study.domain_word.capitalize(), wrong.by_domain)):
             if len(found) > 1:
                 table({title: list(found), "Likely wrong": [wording.rate(rate) for rate in found.values()]})
         st.caption("Labels that the model thinks more likely wrong than right. There may be more that it cannot see.")

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import numpy as np
 import streamlit as st
 
 from sepl_core.reporting import grades, leanings, verdict
@@ -21,7 +22,7 @@ def by_grade(shown: Shown) -> None:
     if not (found := _compare(shown.run, shown.study, shown.revised)):
         return
     st.subheader("Who grades high or low", anchor=False)
-    for compared, cell in zip(found, pair(480, 480), strict=False):
+    for compared, cell in zip(found, pair(), strict=False):
         with cell:
             st.markdown(f"**{plain(compared.conclusion)}**")
             if len(compared.table):
@@ -44,7 +45,7 @@ def _offer_misses(shown: Shown) -> None:
     assert ranks is not None
     given = ranks[counts.labels]
     said = ranks[counts.answers.named]
-    above = (said - given) * ((given >= 0) & (said >= 0))
+    above = np.where((given >= 0) & (said >= 0), said - given, 0)
     sets = {
         "Two or more grades too low": above < -1,
         "One grade too low": above == -1,

@@ -12,6 +12,7 @@ from sepl_core.ui.text import plain
 from sepl_core.workspace import files
 
 DOUBLE_PRESS_SECONDS = 0.45
+"""Longer than a double click takes, and shorter than a look at a new image."""
 DECIDED = "decided"
 NEXT = "next"
 PREVIOUS = "previous"
@@ -45,7 +46,8 @@ def button(
         st.session_state.pop("asking", None)
         renew()
         # The second half of a double click may arrive after the next case is drawn, which nobody has seen yet.
-        if move in (NEXT, PREVIOUS) or name != last or time.monotonic() - when > DOUBLE_PRESS_SECONDS:
+        is_repeat = name == last and time.monotonic() - when <= DOUBLE_PRESS_SECONDS
+        if move in (NEXT, PREVIOUS) or not is_repeat:
             perform(act, move)
 
     st.button(label, f"shortcut-{name}-{drawn}", on_click=pressed, shortcut=shortcut, **look)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 import streamlit as st
 
 from sepl_core.review.reviewer import LONGEST_COMMENT, NeedsReason, Reviewer
+from sepl_core.ui import session
 from sepl_core.ui.review import actions
 from sepl_core.ui.text import plain
 from sepl_core.workspace import files
 
 NUMBERED = 9
+"""Classes that have a key of their own, 1 to 9."""
 
 
 class Question(NamedTuple):
@@ -75,14 +77,14 @@ def ask_reason(reviewer: Reviewer) -> bool:
 
 def comment(reviewer: Reviewer, row: int) -> None:
     """Always on screen, so that N has a field to focus before the next letter is typed."""
-    key = f"comment {reviewer.worklist.keys[row]} {st.session_state.get('comments', 0)}"
+    key = f"comment {reviewer.worklist.keys[row]} {session.counter('comments')}"
 
     def save() -> None:
         if text := st.session_state[key].strip():
             # Its own press, since a click on a decision may be what ended the typing.
             writer = Reviewer(reviewer.worklist, reviewer.name, files.new_id())
             st.session_state.done = writer.comment(row, text)
-            st.session_state.comments = st.session_state.get("comments", 0) + 1
+            session.advance("comments")
 
     st.text_input(
         "Comment",

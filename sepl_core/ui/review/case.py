@@ -1,7 +1,7 @@
 """A case of one image."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamlit as st
 
@@ -17,6 +17,14 @@ from sepl_core.ui.text import plain
 from sepl_core.workspace.scores import Finding
 
 IN_A_STRIP = 3
+MOST_STRIPS = 3
+"""The lesion's other images, the label's most similar, and those of the class that the model prefers."""
+
+
+class Strip(NamedTuple):
+    title: str
+    rows: list[int]
+    shows_labels: bool = False
 
 
 def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) -> None:
@@ -25,10 +33,10 @@ def show(reviewer: Reviewer, case: Finding, decided: ReviewState, queue: str) ->
     hides_model = reviewer.blind or decided.awaits_audit(worklist.keys[row])
     left, right = st.columns([5, 6], gap="medium")
     with left:
-        visible = viewer(worklist, row, "" if hides_model else worklist.suggested[row] or worklist.favourite[row])
+        visible = viewer(worklist, row, "" if hides_model else _preferred(worklist, row))
     with right:
         with st.container(gap=None):
-            prefix = "Label: " * bool(worklist.label_now(decided, row))
+            prefix = "Label: " if worklist.label_now(decided, row) else ""
             st.subheader(plain(prefix + reasons.standing(worklist, decided, row)), anchor=False)
             st.caption(plain(reasons.about(worklist, decided, row)))
         if reviewer.blind:
@@ -51,11 +59,13 @@ def _adjudication(reviewer: Reviewer, row: int, decided: ReviewState) -> None:
     key = reviewer.worklist.keys[row]
     if key in decided.being_read:
         st.info("This image is being read blind, and cannot be decided until its readers have handed in.")
-    elif key in decided.disputed and decided.may_adjudicate(key, reviewer.name):
+    elif key not in decided.disputed:
+        return
+    elif decided.may_adjudicate(key, reviewer.name):
         st.caption("Your decision settles this.")
-    elif named := key in decided.disputed and decided.contested.get(key):
+    elif named := decided.contested.get(key):
         st.caption(plain(f"Only {named} can settle this. Your answer is saved as one more opinion."))
-    elif key in decided.disputed:
+    else:
         st.caption("You are a party, so you cannot settle this. You can change your own answer.")
 
 
@@ -65,7 +75,8 @@ def _buttons(reviewer: Reviewer, row: int, decided: ReviewState, visible: bool) 
     rows = [row]
     if lesion := [other for other in worklist.lesion(row) if worklist.keys[other] not in decided.excluded]:
         question = f"Apply to all {len(lesion) + 1} images of this {worklist.study.group_word}"
-        rows += lesion * st.checkbox(question, key=f"whole {worklist.keys[row]}")
+        if st.checkbox(question, key=f"whole {worklist.keys[row]}"):
+            rows += lesion
     give = partial(answers.give, reviewer, rows)
     if not reviewer.blind and now:
         with st.container(horizontal=True):
@@ -82,15 +93,19 @@ def _buttons(reviewer: Reviewer, row: int, decided: ReviewState, visible: bool) 
 
 def _strips(worklist: Worklist, row: int, decided: ReviewState, hides_model: bool) -> None:
     lesion = worklist.lesion(row)
-    more = f" ({IN_A_STRIP} of {len(lesion)})" * (len(lesion) > IN_A_STRIP)
-    strips = [(f"The same {worklist.study.group_word}{more}", lesion[:IN_A_STRIP], True)]
-    rivals = dict.fromkeys([worklist.labels[row], worklist.suggested[row] or worklist.favourite[row]])
-    for label in [] if hides_model else rivals:
-        strips.append((f"Most similar: {worklist.name(label)}", worklist.nearest(row, label, IN_A_STRIP), False))
-    for (title, rows, captioned), strip in pictures.grid([strip for strip in strips if strip[1]], 3):
-        with strip:
-            st.caption(plain(title))
-            for other, cell in pictures.grid(rows, IN_A_STRIP):
+    more = f" ({IN_A_STRIP} of {len(lesion)})" if len(lesion) > IN_A_STRIP else ""
+    strips = [Strip(f"The same {worklist.study.group_word}{more}", lesion[:IN_A_STRIP], shows_labels=True)]
+    if not hides_model:
+        for label in dict.fromkeys([worklist.labels[row], _preferred(worklist, row)]):
+            strips.append(Strip(f"Most similar: {worklist.name(label)}", worklist.nearest(row, label, IN_A_STRIP)))
+    for strip, column in pictures.grid([strip for strip in strips if strip.rows], MOST_STRIPS):
+        with column:
+            st.caption(plain(strip.title))
+            for other, cell in pictures.grid(strip.rows, IN_A_STRIP):
                 with cell:
-                    caption = reasons.standing(worklist, decided, other) if captioned else None
+                    caption = reasons.standing(worklist, decided, other) if strip.shows_labels else None
                     pictures.thumbnail(worklist.study, other, caption)
+
+
+def _preferred(worklist: Worklist, row: int) -> str:
+    return worklist.suggested[row] or worklist.favourite[row]

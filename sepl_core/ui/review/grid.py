@@ -74,8 +74,11 @@ def _bulk(reviewer: Reviewer, rows: list[int], decided: ReviewState) -> None:
 
 def _tick(row: int, key: str) -> None:
     ticked = st.session_state.ticked
-    (ticked.add if st.session_state[key] else ticked.discard)(row)
+    if st.session_state[key]:
+        ticked.add(row)
+    else:
+        ticked.discard(row)
 
 
 def _open(case: int) -> None:
-    st.session_state.update(review="One by one", move=int(case))
+    st.session_state.update(review=explore.ONE_BY_ONE, move=int(case))

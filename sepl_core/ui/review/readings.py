@@ -12,11 +12,12 @@ from sepl_core.review import protocol, queues
 from sepl_core.review.protocol import MOST_CASES, Task, Team
 from sepl_core.review.state import ReviewState, person
 from sepl_core.review.worklist import Worklist
-from sepl_core.ui import access, explore
+from sepl_core.ui import access, explore, session
 from sepl_core.ui.results.summary import boxed
 from sepl_core.ui.text import guarded, plain, table
 from sepl_core.workspace import files
 from sepl_core.workspace.readings import Reading
+from sepl_core.workspace.studies import Study
 
 AUDIT = "Audit of a random sample"
 USUAL_COUNT = 100
@@ -43,7 +44,8 @@ def _form(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.P
     )
     names = (queues.LIKELY_WRONG, queues.HARD, queues.AMBIGUOUS, "Unsure", queues.DISAGREE, queues.EVERYTHING)
     sets = {name: queues.cases_in(worklist, decided, name) for name in names}
-    sets |= {picked.title: explore.rows_of(worklist, picked)} if picked else {}
+    if picked:
+        sets[picked.title] = explore.rows_of(worklist, picked)
     titles = {AUDIT: AUDIT} | {name: f"{name} ({len(rows):,})" for name, rows in sets.items() if len(rows)}
     people = access.users() or sorted({lead, *decided.live["reviewer"]})
     key = f"reading {len(decided.readings)}"
@@ -72,7 +74,7 @@ def _form(worklist: Worklist, decided: ReviewState, lead: str, picked: explore.P
 
 
 def _returns(worklist: Worklist, are_due: bool) -> None:
-    key = f"returns {st.session_state.get('merges', 0)}"
+    key = f"returns {session.counter('merges')}"
 
     def merged(upload: Any) -> str:
         try:
@@ -82,7 +84,7 @@ def _returns(worklist: Worklist, are_due: bool) -> None:
 
     def merge() -> None:
         st.session_state.merge_results = [merged(upload) for upload in st.session_state[key]]
-        st.session_state.merges = st.session_state.get("merges", 0) + 1
+        session.advance("merges")
 
     with st.expander("Answers that came back from a packet", expanded=are_due):
         st.file_uploader(
@@ -98,7 +100,6 @@ def _returns(worklist: Worklist, are_due: bool) -> None:
 
 
 def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: list[Task], lead: str) -> None:
-    study = worklist.study
     images = wording.counted(len(reading.labels), "image")
     title = f"{reading.title}: {images}" if reading.drawn_from else f"A reading of {images} from “{reading.title}”"
     st.subheader(plain(title), anchor=False)
@@ -109,6 +110,12 @@ def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: 
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(" · ".join(f"{word}: **{len(keys):,}**" for word, keys in outcome.items()), width="stretch")
             explore.offer("Show the images", outcome, key=reading.id)
+    _readers(decided, reading, tasks)
+    _agreement(worklist, decided, reading)
+    _controls(worklist.study, decided, reading, bool(tasks), lead)
+
+
+def _readers(decided: ReviewState, reading: Reading, tasks: list[Task]) -> None:
     for assignment in reading.assignments:
         task = next((task for task in tasks if task.assignment is assignment), None)
         read = len(decided.reads[reading.id][person(assignment.reader)])
@@ -125,26 +132,32 @@ def _reading(worklist: Worklist, decided: ReviewState, reading: Reading, tasks: 
                     on_click="ignore",
                     help="One page that works offline. It holds the pictures, so any text burnt into them goes along.",
                 )
+
+
+def _agreement(worklist: Worklist, decided: ReviewState, reading: Reading) -> None:
     if len(figures := reading_results.agreement(worklist, decided, reading)):
         table(figures)
-        chosen = (
-            "" if reading.drawn_from else " These images are not a random sample, so the figures hold for them alone."
-        )
-        st.caption(f"Kappa is 1 for full agreement and 0 for chance. Ranges are 95% intervals.{chosen}")
+        caption = "Kappa is 1 for full agreement and 0 for chance. Ranges are 95% intervals."
+        if not reading.drawn_from:
+            caption += " These images are not a random sample, so the figures hold for them alone."
+        st.caption(caption)
+
+
+def _controls(study: Study, decided: ReviewState, reading: Reading, is_open: bool, lead: str) -> None:
     disputed = [key for key in reading.labels if key in decided.disputed and key in study.row_of]
     with st.container(horizontal=True):
         if disputed:
             first = (explore.Picked("Disputes", disputed, study.id), study.row_of[disputed[0]])
             label = f"Open the {wording.counted(len(disputed), 'dispute')}"
             st.button(label, f"disputes {reading.id}", on_click=explore.pick, args=first)
-        if tasks or disputed:
+        if is_open or disputed:
             with st.popover("Name another adjudicator"), st.form(f"adjudicator {reading.id}", border=False):
                 name = st.text_input("Name", max_chars=files.LONGEST_NAME)
                 if st.form_submit_button("Save"):
                     with guarded():
                         protocol.name_adjudicator(study, reading, name)
                         st.rerun()
-        if tasks:
+        if is_open:
             with st.popover("Close the reading"):
                 st.write("What has been read so far counts, and the rest is given up. This cannot be undone.")
                 st.button("Close it", f"close {reading.id}", on_click=protocol.close, args=(study, reading, lead))

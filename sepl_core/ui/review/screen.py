@@ -13,12 +13,12 @@ from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.state import ReviewState
 from sepl_core.review.worklist import Worklist
 from sepl_core.ui import explore
+from sepl_core.ui.explore import GRID, ONE_BY_ONE
 from sepl_core.ui.review import actions, case, cursor, grid, readings, several, summary
 from sepl_core.ui.text import go, onward, plain, views
 from sepl_core.workspace import clinic_plan
 from sepl_core.workspace.records import TRAINED
 
-ONE = "One by one"
 FILTERS = ("label", "domain", "suggested")
 
 
@@ -27,7 +27,7 @@ def show(worklist: Worklist, decided: ReviewState, name: str) -> None:
     picked = picked if picked and picked.study == worklist.study.id else None
     bar = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
     with bar:
-        view = views([ONE, "Grid", "Readings", "Progress"], "review")
+        view = views([ONE_BY_ONE, GRID, "Readings", "Progress"], "review")
     if view == "Readings":
         return readings.show(worklist, decided, name, picked)
     if view == "Progress":
@@ -36,30 +36,22 @@ def show(worklist: Worklist, decided: ReviewState, name: str) -> None:
         queue_name = _queue_box(worklist, picked)
         filters = Filters() if queue_name in (queues.SELECTION, queues.TO_LABEL) else _filters(worklist)
         _search(worklist)
-    if picked and queue_name == queues.SELECTION:
-        unfiltered = explore.rows_of(worklist, picked)
-    else:
-        unfiltered = queues.cases_in(worklist, decided, queue_name)
+    selected = picked if queue_name == queues.SELECTION else None
+    unfiltered = explore.rows_of(worklist, selected) if selected else queues.cases_in(worklist, decided, queue_name)
     queue = queues.filtered(worklist, decided, unfiltered, filters)
     place = cursor.follow(worklist, (name, queue_name, filters, picked), queue)
     reviewer = Reviewer(worklist, name, actions.press(), blind=queue_name == queues.TO_LABEL)
 
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-        count = wording.counted(len(queue), "case") + " to label" * reviewer.blind
-        if picked and queue_name == queues.SELECTION:
-            count = f"{picked.title}: {wording.counted(len(queue), 'image')}"
+        count = _size_in_words(len(queue), queue_name, selected)
         st.markdown(" · ".join(filter(None, [plain(count), actions.said()])), width="stretch")
-        if view == ONE:
+        if view == ONE_BY_ONE:
             cursor.buttons(place)
         _undo(reviewer, decided, place)
     if hidden := len(unfiltered) - len(queue):
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.caption(f"Filters hide {wording.counted(hidden, 'case')} of this queue.", width="content")
-            st.button(
-                "Clear the filters", type="tertiary", on_click=st.session_state.update, args=(dict.fromkeys(FILTERS),)
-            )
+        _offer_to_clear_filters(hidden)
     _warn_if_unfit(worklist, queue_name)
-    if view == ONE and place.case is not None:
+    if view == ONE_BY_ONE and place.case is not None:
         shown = worklist.case(place.case)
         if shown.other >= 0:
             several.show(reviewer, shown, decided)
@@ -71,9 +63,25 @@ def show(worklist: Worklist, decided: ReviewState, name: str) -> None:
         _nothing_left(worklist, decided, queue_name)
 
 
+def _size_in_words(size: int, queue: str, selected: explore.Picked | None) -> str:
+    if selected:
+        return f"{selected.title}: {wording.counted(size, 'image')}"
+    cases = wording.counted(size, "case")
+    return f"{cases} to label" if queue == queues.TO_LABEL else cases
+
+
+def _offer_to_clear_filters(hidden: int) -> None:
+    cleared = dict.fromkeys(FILTERS)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption(f"Filters hide {wording.counted(hidden, 'case')} of this queue.", width="content")
+        st.button("Clear the filters", type="tertiary", on_click=st.session_state.update, args=(cleared,))
+
+
 def _queue_box(worklist: Worklist, picked: explore.Picked | None) -> str:
     is_visit = worklist.run and worklist.run.record.kind != TRAINED and clinic_plan.read(worklist.study).in_turns
-    options = [*[queues.TO_LABEL] * bool(is_visit), *queues.QUEUES, *[queues.SELECTION] * bool(picked)]
+    options = [queues.TO_LABEL, *queues.QUEUES] if is_visit else [*queues.QUEUES]
+    if picked:
+        options.append(queues.SELECTION)
     return st.selectbox("Queue", options, key="queue", bind="query-params", label_visibility="collapsed", width=240)
 
 
@@ -113,7 +121,9 @@ def _undo(reviewer: Reviewer, decided: ReviewState, place: cursor.Cursor) -> Non
     last = reviewer.last_action(decided)
     touched = worklist.among(last["key"])
     seen = place.order[: len(place.order) if place.is_done else place.at + 1]
-    cases = [*seen[touched[worklist.cases["row"].to_numpy()[seen]]][::-1], *np.flatnonzero(touched)]
+    rows_seen = worklist.cases["row"].to_numpy()[seen]
+    latest_first = seen[touched[rows_seen]][::-1]
+    cases = [*latest_first, *np.flatnonzero(touched)]  # an image's own case is numbered as its row
     back = int(cases[0]) if cases else None
     actions.button("Undo", reviewer.undo, "Z", back, disabled=last.empty)
 

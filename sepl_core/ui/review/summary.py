@@ -18,23 +18,21 @@ from sepl_core.workspace import runs
 from sepl_core.workspace.records import TRAINED
 
 WORTHWHILE = 0.1
+"""While more than this share of the latest labels were wrong, the review is worth going on with."""
 LOG_SHOWN = 200
 
 
 def retrain_button(worklist: Worklist, decided: ReviewState) -> None:
     run = worklist.run
     hint = "Labels that you confirmed count as certain, and the rest are ranked afresh."
+    has_decisions = bool(decided.labels or decided.excluded or decided.same)
     if not run:
         go("Train", "train", primary=False)
     elif run.record.kind != TRAINED:
         go("Adapt with corrections", "new_clinic", primary=False, step="Adapt", model=run.record.source)
-    elif st.button(
-        "Retrain",
-        icon=":material/refresh:",
-        help=hint,
-        disabled=not (decided.labels or decided.excluded or decided.same),
-    ):
-        name = runs.unused_name(f"{run.record.name.partition(', corrected')[0][:80]}, corrected")
+    elif st.button("Retrain", icon=":material/refresh:", help=hint, disabled=not has_decisions):
+        first_name = run.record.name.partition(", corrected")[0]
+        name = runs.unused_name(f"{first_name[:80]}, corrected")
         request = {"study": worklist.study.id, "name": name, "settings": asdict(run.settings), "parent": run.id}
         job_cards.launch("train", f"Training {name}", request, then="train")
 
