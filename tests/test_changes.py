@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from sepl_core import SeplError, import_study
 from sepl_core.cli import main
@@ -11,6 +12,7 @@ from sepl_core.importing.choices import Choices, NeedsAnswer
 from sepl_core.importing.study import Request, drafted, plan_for
 from sepl_core.review import export, queues, state
 from sepl_core.review.worklist import Worklist
+from sepl_core.ui import study_edits
 from sepl_core.workspace import studies
 from tests.conftest import acting, rows_in, write_pictures
 from tests.test_import_plan import brief
@@ -250,3 +252,16 @@ def test_an_edit_that_changes_nothing_writes_nothing(files, monkeypatch):
     with changes.editing(study) as (info, _):
         info.serious = []
     assert not changes.can_undo(study)
+
+
+def test_cuts_are_offered_for_a_column_of_numbers_that_only_later_rows_fill(files, monkeypatch):
+    monkeypatch.setattr(study_edits, "SAMPLED_CELLS", 2)
+    folder = files("ages", "a.png b.png c.png", "image,label,age / a,x, / b,y, / c,x,40")
+    page = AppTest.from_function(show_domain_form, args=(import_study(folder, "small"),)).run()
+    assert [field.label for field in page.selectbox[0].select("age").run().text_input] == ["Cut after these values"]
+
+
+def show_domain_form(study):
+    from sepl_core.ui.study_edits import edit_domains  # AppTest runs this function's source by itself
+
+    edit_domains(study)

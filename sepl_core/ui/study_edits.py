@@ -101,7 +101,7 @@ def edit_proven(study: Study) -> None:
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
-    return bool(columns.numbers(cells.iloc[:SAMPLED_CELLS]).count())
+    return bool(columns.numbers(cells[cells != ""].iloc[:SAMPLED_CELLS]).count())
 
 
 def _apply(study: Study, what: str, edit: Callable[[Info, Content], None]) -> None:
