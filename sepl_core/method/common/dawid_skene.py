@@ -9,6 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 TINY = 1e-10
+"""Keeps a logarithm and a ratio finite where nobody cast a vote."""
+SETTLED = 1e-6
+"""EM stops once no entry of a matrix moves by this much."""
 
 
 class DawidSkene(NamedTuple):
@@ -36,11 +39,13 @@ def m_step(votes: np.ndarray, posterior: np.ndarray, learn_prior: bool = True, s
 
 
 def average(votes: np.ndarray) -> np.ndarray:
+    """Σ_j votes[j], normalised."""
     total = votes.sum(axis=1) + TINY
     return total / total.sum(axis=1, keepdims=True)
 
 
 def harden(votes: np.ndarray) -> np.ndarray:
+    """Each vote as one-hot, for its likeliest class."""
     return np.eye(votes.shape[-1], dtype=votes.dtype)[votes.argmax(axis=-1)]
 
 
@@ -50,6 +55,6 @@ def fit(votes: np.ndarray, learn_prior: bool = True, iterations: int = 100, smoo
     for _ in range(iterations - 1):
         previous = model
         model = m_step(votes, e_step(votes, model), learn_prior, smoothing)
-        if np.abs(model.matrices - previous.matrices).max() < 1e-6:
+        if np.abs(model.matrices - previous.matrices).max() < SETTLED:
             break
     return model

@@ -51,6 +51,7 @@ def of_votes(votes: np.ndarray) -> np.ndarray:
 
 
 def highest(values: np.ndarray, share: float) -> np.ndarray:
+    """Flags for this share of the values, from the top."""
     flags = np.zeros(len(values), bool)
     flags[np.argsort(-values, kind="stable")[: round(share * len(values))]] = True
     return flags

@@ -3,6 +3,7 @@
 L(rate) = max over scale, bias and the kinds of group of  P(labels | scores, rate) P(scale) P(bias) P(kinds)
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ LEVELS = np.linspace(0.03, 0.99, 13)
 FINE = 500
 """The rates between them at which it is interpolated."""
 SCRAMBLED = 0.2
-"""A clerical rate from which to look for that other explanation."""
+"""A clerical rate from which to search for the optimum in which the trusted labels are mixed up wholesale."""
 PLAUSIBLE_DROP = 1.92
 """Half of χ²(1) at 95%: rates whose log L is within this of the highest are not ruled out."""
 
@@ -48,7 +49,7 @@ class LabelModel:
         self.siblings = Siblings(evidence, groups.codes)
 
     def hypotheses(self, rates: np.ndarray) -> list[Hypothesis]:
-        """With trusted labels, the loss has a second valley in which those are mixed up wholesale."""
+        """With trusted labels, the loss has a second minimum, in which those are mixed up wholesale."""
         sample = self._thinned()
         usual = sample._fit_in_turn(rates, priors.CLERICAL_RATE)
         if not self.evidence.trusted.any():
@@ -68,15 +69,19 @@ class LabelModel:
         )
 
     def logits(self, hypothesis: Hypothesis, merged: Tensor) -> Tensor:
+        """scale · merged + bias"""
         return hypothesis.log_scale.exp() * merged + hypothesis.bias
 
     def posterior(self, hypotheses: list[Hypothesis], merged: Tensor | None = None) -> Tensor:
         """P(true class | image, labels), averaged over equally likely hypotheses. Other scores may stand in."""
         merged = self.merged if merged is None else merged
-        each = [self.siblings.posterior(self.logits(h, merged), self._log_chances(h), h.kinds) for h in hypotheses]
+        each = [
+            self.siblings.posterior(self.logits(one, merged), self._log_chances(one), one.kinds) for one in hypotheses
+        ]
         return torch.stack(each).mean(0)
 
     def rate_likelihood(self) -> "RateLikelihood":
+        """The profile likelihood: log L at each of LEVELS, and a spline between them."""
         from scipy.interpolate import CubicSpline  # slow to import, and a prediction never needs it
 
         sample = self._thinned()
@@ -84,10 +89,11 @@ class LabelModel:
         hypotheses = self.hypotheses(ceiling * LEVELS**2)
         log_likelihoods = -torch.stack([sample.loss(hypothesis) for hypothesis in hypotheses])
         scales = torch.stack([hypothesis.log_scale.exp() for hypothesis in hypotheses])
-        for_flatness = priors.scale_penalty(scales.clamp(max=priors.usual_scale(self.classes)), self.classes)
+        flat_scales = scales.clamp(max=priors.usual_scale(self.classes))
+        however_hard = log_likelihoods + priors.scale_penalty(flat_scales, self.classes)  # takes that penalty back
         levels = np.linspace(LEVELS[0], LEVELS[-1], FINE)
-        curves = CubicSpline(LEVELS, torch.stack([log_likelihoods, log_likelihoods + for_flatness], 1))(levels)
-        return RateLikelihood(ceiling * levels**2, *curves.T)
+        spline = CubicSpline(LEVELS, torch.stack([log_likelihoods, however_hard], 1))
+        return RateLikelihood(ceiling * levels**2, *spline(levels).T)
 
     def _fit_in_turn(self, rates: np.ndarray, clerical_rate: float) -> list[Hypothesis]:
         """Each fit starts from the one before."""
@@ -105,8 +111,8 @@ class LabelModel:
         return (self.evidence.label_chances(flips, hypothesis.clerical_logit.sigmoid()) + TINY).log()
 
     def _thinned(self) -> "LabelModel":
-        """Every so-manyth group, whole."""
-        stride = -(-self.merged.numel() // FIT_CELLS)
+        """Evenly spaced whole groups, with about FIT_CELLS cells in all."""
+        stride = math.ceil(self.merged.numel() / FIT_CELLS)
         if stride == 1:
             return self
         rows = torch.nonzero(self.siblings.codes % stride == 0)[:, 0]
@@ -121,13 +127,18 @@ class RateLikelihood(NamedTuple):
     """The same with no prior against a task that the network cannot learn, which would rule out clean labels."""
 
     def quantiles(self, prior: priors.LogitNormal, count: int) -> np.ndarray:
-        """`count` equally likely rates that stand for the posterior: the mean of each slice of it."""
+        """`count` equally likely rates that stand for the posterior: the mean of each slice of it.
+
+        A slice holds 1 / count of the mass, so its mean is count · ∫_slice rate · posterior(rate).
+        """
         rates = torch.from_numpy(self.rates)
-        log_widths = np.log(np.gradient(rates.logit().numpy()))
-        posterior = (torch.from_numpy(self.log_likelihood + log_widths) - prior.penalty(rates)).softmax(0).numpy()
+        log_widths = np.log(np.gradient(rates.logit().numpy()))  # the prior is a density in logit(rate)
+        log_posterior = torch.from_numpy(self.log_likelihood + log_widths) - prior.penalty(rates)
+        posterior = log_posterior.softmax(0).numpy()
         mass = np.r_[0, posterior.cumsum()]
         moment = np.r_[0, (posterior * self.rates).cumsum()]
-        return count * np.diff(np.interp(np.linspace(0, 1, count + 1), mass, moment))
+        moment_at_cuts = np.interp(np.linspace(0, 1, count + 1), mass, moment)
+        return count * np.diff(moment_at_cuts)
 
     def mean(self, prior: priors.LogitNormal) -> float:
         return float(self.quantiles(prior, 1)[0])

@@ -27,9 +27,13 @@ class FlipPattern(NamedTuple):
         return cls(torch.zeros(classes), torch.zeros(classes, classes))
 
     def flips(self, rate: Tensor | float) -> Tensor:
-        """flips[c, c] = 1 - wrong_c, and flips[c, y] = wrong_c softmax(destinations_c)_y."""
+        """flips[c, c] = 1 - wrong_c, and flips[c, y] = wrong_c softmax(destinations_c)_y.
+
+        wrong_c = ceiling · sigmoid(logit(rate / ceiling) + by_class_c)
+        """
         ceiling = highest_rate(len(self.by_class))
-        wrong = ceiling * ((torch.as_tensor(rate) / ceiling).logit(1e-6) + self.by_class).sigmoid()[:, None]
+        overall = (torch.as_tensor(rate) / ceiling).logit(1e-6)
+        wrong = ceiling * (overall + self.by_class).sigmoid()[:, None]
         right = torch.eye(len(self.by_class))
         elsewhere = self.destinations.masked_fill(right.bool(), -torch.inf).softmax(1)
         return (1 - wrong) * right + wrong * elsewhere

@@ -17,6 +17,7 @@ from sepl_core.method.common.skin import Gate, SkinProbe
 
 FOLDS = 3
 FIT_ROWS = 6000
+"""Images that a covariance is estimated from: several for each of its dimensions."""
 KIND_ROWS = 1000
 """Enough to say what kind of image a study holds."""
 FALSE_ALARMS = 0.017
@@ -28,6 +29,8 @@ REACH = math.log(3)
 """In the deep layers, another kind of image has at least three times the usual squared distance..."""
 SKIN_REACH = math.log(8)
 """...but skin is so unlike all else that dermatoscopes can be given more room."""
+SPREAD_FLOOR = 0.01
+"""Keeps the strangeness finite in a layer where all images are equally far."""
 
 
 class Likeness(NamedTuple):
@@ -59,9 +62,11 @@ class Familiarity:
         return Likeness(same_kind, usual & same_kind)
 
     def strangeness(self, log_distances: Tensor) -> Tensor:
+        """The mean over the layers of (log distance - centre) / spread."""
         return ((log_distances - self.centre) / self.spread).mean(1)
 
     def within_reach(self, log_distances: Tensor) -> Tensor:
+        """Whether the mean over the deep layers of (log distance - centre) is below `reach`."""
         return (log_distances - self.centre)[:, self.deep].sum(1) < self.reach * len(self.deep)
 
 
@@ -74,14 +79,15 @@ def fit_familiarity(sample: Sample, skin: SkinProbe | None, rng: np.random.Gener
     within_reach = np.empty(len(order), bool)
     for fold in range(FOLDS):
         judged = np.flatnonzero(folds == fold)
-        familiarity, distances = _fit(sample, order[folds[order] != fold][:FIT_ROWS], judged, reach)
+        fitted = order[folds[order] != fold][:FIT_ROWS]
+        familiarity, distances = _fit(sample, fitted, judged, reach)
         strangeness[judged] = familiarity.strangeness(distances).numpy()
         within_reach[judged] = familiarity.within_reach(distances).numpy()
     limits = np.array([_limit(strangeness[folds != fold]) for fold in range(FOLDS)])
     answered = (strangeness <= limits[folds]) | within_reach
     if gate:
         answered &= ~torch.cat([gate.shuts_out(_layers(sample, some)) for some in chunks(len(order))]).numpy()
-    familiarity.limit = _limit(strangeness)
+    familiarity.limit = _limit(strangeness)  # the last fold's Gaussians are kept
     familiarity.gate = gate
     return familiarity, answered
 
@@ -96,16 +102,16 @@ def _layers(sample: Sample, rows: np.ndarray | slice) -> list[Tensor]:
 
 def _fit(sample: Sample, fitted: np.ndarray, judged: np.ndarray, reach: float) -> tuple[Familiarity, Tensor]:
     """A distance with no limit yet, and the log distances of the rows that set its scale."""
-    gaussians = [
-        fit_gaussian(
-            index, sample.layer(index, fitted, width_of(layer)), sample.resaving_moves[:, span(sample.layers, index)]
-        )
-        for index, layer in enumerate(sample.layers)
-        if not layer.is_head
-    ]
+    gaussians = []
+    for index, layer in enumerate(sample.layers):
+        if not layer.is_head:
+            features = sample.layer(index, fitted, width_of(layer))
+            moves = sample.resaving_moves[:, span(sample.layers, index)]
+            gaussians.append(fit_gaussian(index, features, moves))
     deep = [place for place, one in enumerate(gaussians) if sample.layers[one.layer].is_deep]
     distances = _log_distances(sample, gaussians, judged)
-    return Familiarity(gaussians, distances.mean(0), distances.std(0, correction=0) + 0.01, 0.0, deep, reach), distances
+    spread = distances.std(0, correction=0) + SPREAD_FLOOR
+    return Familiarity(gaussians, distances.mean(0), spread, limit=0.0, deep=deep, reach=reach), distances
 
 
 def _log_distances(sample: Sample, gaussians: list[Gaussian], rows: np.ndarray) -> Tensor:

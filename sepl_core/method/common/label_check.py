@@ -15,6 +15,7 @@ from sepl_core.method.common.stack import fit_stack, fit_stack_and_pattern
 from sepl_core.scoring.suspicion import p_wrong
 
 RATES_AVERAGED = 5
+"""Quantiles of the rate's posterior that stand for all of it. Each costs a fit."""
 HIDDEN_ERRORS = 1.75
 """People err where the image misleads, and such errors look right. In 1,000 images of CIFAR-10N, there are this many
 errors for each that is estimated."""
@@ -54,7 +55,8 @@ class LabelChecker:
         merged = fit_stack(scores, self.sample.evidence.under(self.noise.flips), self.expected).merge(scores)
         model = self._relabelled(merged, self.sample.evidence)
         hypotheses = model.hypotheses(self.noise.rates)
-        posterior = suspicion = model.posterior(hypotheses)
+        posterior = model.posterior(hypotheses)
+        suspicion = posterior
         noise = self.noise
         if self.sample.trusted.any():
             evidence = self.sample.evidence._replace(trusted=torch.from_numpy(self.sample.trusted))
@@ -72,9 +74,9 @@ class LabelChecker:
     def _interval(self, noise: Noise, suspicion: Tensor) -> tuple[float, float]:
         """The share of wrong labels at the lowest and the highest rate, two deviations of the count further out."""
         labels = self.sample.best_labels
-        fewest, most = (
-            p_wrong(noise.model.posterior([h]).numpy(), labels) for h in noise.model.hypotheses(noise.limits)
-        )
+        lowest, highest = noise.model.hypotheses(noise.limits)
+        fewest = p_wrong(noise.model.posterior([lowest]).numpy(), labels)
+        most = p_wrong(noise.model.posterior([highest]).numpy(), labels)
         low = np.floor(fewest.sum() - 2 * _deviation(fewest)) / len(labels)
         high = HIDDEN_ERRORS * (most.sum() + 2 * _deviation(most)) / len(labels)
         estimate = p_wrong(suspicion.numpy(), labels).mean()
@@ -89,5 +91,5 @@ def _estimate(model: LabelModel) -> Noise:
 
 
 def _deviation(chances: np.ndarray) -> float:
-    """Of a sum of independent coins: √Σ p (1 - p)."""
+    """Of a sum of independent Bernoulli variables: √Σ p (1 - p)."""
     return float(np.sqrt(chances @ (1 - chances)))

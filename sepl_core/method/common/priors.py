@@ -39,10 +39,14 @@ CLERICAL_RATE = 0.001
 """For labels proven by pathology."""
 CLERICAL_DEVIATION = 0.4
 CLERICAL_FREEDOM = 6
+"""The scale, in logits, and the degrees of freedom of the prior on that rate."""
 
 
 def clerical_penalty(logit: Tensor) -> Tensor:
-    """Student's t about CLERICAL_RATE. Hard cases hardly move it, but its tail lets a scrambled table show."""
+    """Student's t about CLERICAL_RATE. Hard cases hardly move it, but its tail lets a scrambled table show.
+
+    (freedom + 1) / 2 · log(1 + departure² / freedom)
+    """
     departure = (logit - torch.tensor(CLERICAL_RATE).logit()) / CLERICAL_DEVIATION
     return (CLERICAL_FREEDOM + 1) / 2 * (departure.square() / CLERICAL_FREEDOM).log1p()
 
@@ -58,7 +62,10 @@ def usual_scale(classes: int) -> float:
 
 
 def kinds_penalty(kinds: Tensor, lesions: bool) -> Tensor:
-    """On the shares of separate, copied and unrelated groups, given as logits. See `siblings.py`."""
+    """On the shares of separate, copied and unrelated groups, given as logits. See `siblings.py`.
+
+    -EACH_KIND Σ_kind log share_kind, and for lesions also -LESIONS_ARE_ONE_CASE log(separate + copied)
+    """
     log_shares = kinds.log_softmax(0)
     one_case = log_shares[:2].logsumexp(0)
     return -EACH_KIND * log_shares.sum() - lesions * LESIONS_ARE_ONE_CASE * one_case

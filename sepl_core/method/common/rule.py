@@ -12,6 +12,7 @@ from sepl_core.scoring.rates import wilson
 from sepl_core.settings import WORST_MISSES
 
 COVERAGE = 0.9
+"""The share of each class's images for which that class should be among the plausible ones."""
 FEW_IMAGES = 10
 """A quantile of fewer means nothing."""
 HIGHEST_RARE_FLOOR = 0.2
@@ -26,6 +27,10 @@ ASSUMED_MISSES = 0.5
 """Of the misses that the aim allows, the share that is allowed where they cannot be counted."""
 ASSURANCE = 0.99
 """The confidence with which the flag stays within WORST_MISSES."""
+NEVER = 2.0
+"""An alert that no chance reaches."""
+LEAST_WEIGHT_BELOW = 0.1
+"""A bound skips this much weight at least, or an image that is hardly of the class at all would set it."""
 
 
 class Predictions(NamedTuple):
@@ -69,7 +74,9 @@ class Aims(NamedTuple):
 
     @property
     def guarded_sensitivity(self) -> float:
-        return 1 - (1 - self.sensitivity) * (1 - (1 - ASSUMED_MISSES) * self.assumed)
+        """The aim, with fewer misses allowed the further its test rests on an assumption."""
+        allowed_share = 1 - (1 - ASSUMED_MISSES) * self.assumed
+        return 1 - (1 - self.sensitivity) * allowed_share
 
 
 class Cases(NamedTuple):
@@ -83,7 +90,7 @@ def fit_rule(answers: OutOfFold, cases: Cases, aims: Aims) -> Rule:
     shares = np.maximum(cases.truth.sum(axis=0), FEW_IMAGES / 2) / len(cases.truth)
     shares = np.maximum(shares, aims.least_share)
     boost = _fair_boost(answers.by_group, shares) if aims.fair else np.ones(len(shares))
-    rule = Rule(boost, _floors(answers, cases.truth, shares, aims), aims.serious, alert=2.0)
+    rule = Rule(boost, _floors(answers, cases.truth, shares, aims), aims.serious, alert=NEVER)
     if aims.serious.any():
         rule.alert = min(HIGHEST_ALERT, *_alerts(rule, answers, cases, aims))
     return rule
@@ -94,29 +101,30 @@ def _alerts(rule: Rule, answers: OutOfFold, cases: Cases, aims: Aims) -> Iterato
     serious = cases.truth[:, rule.serious].sum(axis=1)
     sensitivity = aims.guarded_sensitivity
     fewest_cases = FEWEST_MISSES / (1 - aims.sensitivity)
-    at_home = rule(answers.by_group)
-    yield _alert(at_home, serious, sensitivity)
-    yield _safe_alert(at_home.concern, serious, cases.groups, aims.sensitivity)
+    known_domain = rule(answers.by_group)
+    yield _alert(known_domain, serious, sensitivity)
+    yield _safe_alert(known_domain.concern, serious, cases.groups, aims.sensitivity)
     if answers.by_domain is None:
         return
-    abroad = rule(answers.by_domain)
-    yield (pooled := _alert(abroad, serious, sensitivity))
+    new_domain = rule(answers.by_domain)
+    pooled = _alert(new_domain, serious, sensitivity)
+    yield pooled
     # No real domain stands behind an assumption, so allow for one that sees only the class that is hardest to catch.
     for of_class in cases.truth[:, rule.serious].T:
         if aims.assumed and of_class.sum() >= fewest_cases:
-            yield _alert(abroad, of_class, sensitivity)
-    flagged = abroad.attention | (abroad.concern >= pooled)
+            yield _alert(new_domain, of_class, sensitivity)
+    flagged = new_domain.attention | (new_domain.concern >= pooled)
     for domain in np.unique(cases.domains):
         in_domain = serious * (cases.domains == domain)
         caught = wilson(round(in_domain @ flagged), round(in_domain.sum()))
         surely_missed = caught.high < sensitivity
         if surely_missed and caught.total >= fewest_cases:
-            yield _alert(abroad, in_domain, sensitivity)
+            yield _alert(new_domain, in_domain, sensitivity)
 
 
 def _floors(answers: OutOfFold, truth: np.ndarray, shares: np.ndarray, aims: Aims) -> np.ndarray:
     """For each class, the probability that COVERAGE of its images reach, at known and at new domains together."""
-    settings = [p for p in answers if p is not None]
+    settings = [chances for chances in answers if chances is not None]
     probabilities = np.concatenate(settings)
     weights = np.tile(truth, (len(settings), 1)) / len(settings)
     coverages = np.where(aims.serious, min(COVERAGE, aims.sensitivity), COVERAGE)
@@ -132,7 +140,7 @@ def _alert(predictions: Predictions, serious: np.ndarray, sensitivity: float) ->
 def _safe_alert(concern: np.ndarray, serious: np.ndarray, groups: np.ndarray, sensitivity: float) -> float:
     """Low enough to stay near the aim, however few serious cases set it."""
     codes = np.unique(groups, return_inverse=True)[1]
-    cases = (serious / np.bincount(codes)[codes]).sum()
+    cases = (serious / np.bincount(codes)[codes]).sum()  # a group's images count as one
     worst_sensitivity = max(1 - WORST_MISSES * (1 - sensitivity), sensitivity / 2)
     return _tolerance_bound(concern, serious, cases, worst_sensitivity)
 
@@ -140,7 +148,7 @@ def _safe_alert(concern: np.ndarray, serious: np.ndarray, groups: np.ndarray, se
 def _conformal_bound(scores: np.ndarray, weights: np.ndarray, share: float) -> float:
     """A score that `share` of new cases reach: the k-th lowest of n, with k = (1 - share)(n + 1)."""
     order = np.argsort(scores)
-    below = max((1 - share) * (weights.sum() + 1) - 1, 0.1)
+    below = max((1 - share) * (weights.sum() + 1) - 1, LEAST_WEIGHT_BELOW)
     place = np.searchsorted(np.cumsum(weights[order]), below, "right")
     return float(scores[order][min(place, len(order) - 1)])
 
@@ -169,4 +177,5 @@ def _fair_boost(probabilities: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
     powers = np.linspace(0, 1, 21)
     gains = np.array([expected_balanced_accuracy(power) for power in powers])
-    return (shares.max() / shares) ** powers[np.argmax(gains >= gains[-1] - FAIRNESS_SLACK)]
+    is_enough = gains >= gains[-1] - FAIRNESS_SLACK
+    return (shares.max() / shares) ** powers[is_enough.argmax()]

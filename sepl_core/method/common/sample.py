@@ -19,6 +19,7 @@ CHUNK = 4096
 FEWEST_DOMAINS = 3
 """With two, holding one out leaves a model that has never had to span a gap."""
 SMALLEST_DOMAIN = 10
+"""Images, for a domain to count towards those."""
 MOST_DOMAIN_FOLDS = 6
 """Each fold costs a solve, so further domains share folds."""
 
@@ -133,9 +134,10 @@ def folds_by_group(groups: np.ndarray, count: int, rng: np.random.Generator) -> 
 
 def folds_by_domain(domains: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
     """Folds of whole domains, or None if there are too few. A group goes with its first image; no domain is -1."""
-    names, homes, sizes = np.unique(at_first_image(domains, groups), return_inverse=True, return_counts=True)
+    names, codes, sizes = np.unique(at_first_image(domains, groups), return_inverse=True, return_counts=True)
     named = np.array([name != "" for name in names])
     if (named & (sizes >= SMALLEST_DOMAIN)).sum() < FEWEST_DOMAINS:
         return None
-    ranks = np.argsort(np.argsort(-sizes * named, kind="stable"))
-    return np.where(named, ranks % MOST_DOMAIN_FOLDS, -1)[homes]
+    largest_first = np.argsort(-sizes * named, kind="stable")
+    ranks = np.argsort(largest_first)
+    return np.where(named, ranks % MOST_DOMAIN_FOLDS, -1)[codes]

@@ -50,13 +50,15 @@ class Siblings:
         return torch.einsum("nk,nkc->nc", kind[self.codes], given_kind)
 
     def _alone(self, logits: Tensor, log_chances: Tensor) -> Tensor:
+        """log P(c | image) P(label | c), for each image."""
         return logits.log_softmax(1) + log_chances + self.log_allowed
 
     def _joints(self, logits: Tensor, log_chances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """log P(true class, labels | images) under each kind: by group for the first two, by image for the third."""
         case = (self._total(logits) / self.sizes).log_softmax(1) + self._total(self.log_allowed)
         every_label = self._total(log_chances)
-        return case + every_label, case + every_label / self.sizes, self._alone(logits, log_chances)
+        one_label = every_label / self.sizes
+        return case + every_label, case + one_label, self._alone(logits, log_chances)
 
     def _by_kind(self, separate: Tensor, copied: Tensor, alone: Tensor) -> Tensor:
         """log P(labels | images, kind), as (groups, kinds). Copies of a label cannot differ."""
@@ -64,4 +66,5 @@ class Siblings:
         return torch.stack([separate.logsumexp(1), as_copied, self._total(alone.logsumexp(1))], 1)
 
     def _total(self, values: Tensor) -> Tensor:
+        """The sum over each group's images."""
         return values.new_zeros(len(self.sizes), *values.shape[1:]).index_add(0, self.codes, values)

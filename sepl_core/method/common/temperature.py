@@ -11,7 +11,10 @@ DEVIATION = 1.0
 
 
 def fit_temperature(settings: list[Tensor], targets: Targets) -> float:
-    """The T at which logits / T best explain the targets, over all the settings in which the images were scored."""
+    """The T at which logits / T best explain the targets, over all the settings in which the images were scored.
+
+    It minimises Σ loss(logits / T) + (log T / DEVIATION)² / 2.
+    """
 
     def loss(log_temperature: Tensor) -> Tensor:
         losses = torch.cat([targets.losses(logits / log_temperature.exp()) for logits in settings])

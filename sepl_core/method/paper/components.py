@@ -9,6 +9,7 @@ from torch import Tensor
 from sepl_core.method.common.arrays import second_moment, standardiser
 
 SCALE_FLOOR = 0.05
+"""Of the mean deviation; see `standardiser`."""
 POWER_STEPS = 2
 """Enough to find the leading directions as a group. Which of the last ones are kept hardly matters."""
 CURVATURE = 1 / 8
@@ -27,7 +28,10 @@ class Components(NamedTuple):
 
 
 def leading_components(features: Tensor, count: int, decay: float, rng: np.random.Generator) -> Components:
-    """Scaled so that the loss curves alike along each. Adam then converges in few steps on correlated channels."""
+    """Scaled so that the loss curves alike along each. Adam then converges in few steps on correlated channels.
+
+    The leading eigenvectors of the covariance, by subspace iteration, each times (variance + decay / CURVATURE)^-½.
+    """
     width = features.shape[1]
     mean, deviation = standardiser(features, SCALE_FLOOR)
     scale = deviation * width**0.5  # to unit length, so that one penalty suits wide and narrow layers
@@ -36,10 +40,10 @@ def leading_components(features: Tensor, count: int, decay: float, rng: np.rando
     span = torch.as_tensor(rng.standard_normal((width, min(count, width)), np.float32))  # the same on every device
     for _ in range(POWER_STEPS):
         span = torch.linalg.qr(points.T @ (points @ span)).Q
-    variance, turn = torch.linalg.eigh(second_moment(points @ span))
+    variance, rotation = torch.linalg.eigh(second_moment(points @ span))
 
     stretch = (variance.clamp_min(0) + decay / CURVATURE).rsqrt()
-    basis = span @ turn * stretch / scale[:, None]
+    basis = span @ rotation * stretch / scale[:, None]
     padding = (0, count - len(stretch))
     pad = torch.nn.functional.pad
     return Components(mean, pad(basis, padding), pad(decay * stretch.square(), padding))

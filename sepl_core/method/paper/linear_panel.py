@@ -29,7 +29,8 @@ class Merge(NamedTuple):
         return entropy.aggregate(votes[:, self.skipped :], self.aggregator, matrices, self.sharpness)
 
     def logits(self, votes: Tensor, matrices: DawidSkene) -> Tensor:
-        return torch.as_tensor(np.log(self.chances(votes.numpy(force=True), matrices) + TINY)).float()
+        chances = self.chances(votes.numpy(force=True), matrices)
+        return torch.as_tensor(np.log(chances + TINY)).float()
 
 
 @dataclass
@@ -59,7 +60,7 @@ class LinearPanel:
         return (self.merge.logits(votes, self.matrices) / self.temperature).softmax(1), votes
 
     def logits(self, layers: list[Tensor]) -> Tensor:
-        """`predict` in torch. A hard vote has no gradient, so the sharpened one stands in for it."""
+        """`predict` in torch, by Eq. 7. A hard vote has no gradient, so the sharpened one stands in for it."""
         logits = self._member_logits(layers)[:, self.skipped :]
         if self.aggregator == "average":
             return logits.log_softmax(2).logsumexp(1) / self.temperature

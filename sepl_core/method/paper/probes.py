@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 HIDDEN = 64
 LSTM_DECAY = 0.01
+"""The LSTM's width, and the L2 penalty on its parameters."""
 
 
 class LinearProbes(nn.Module):
@@ -21,6 +22,7 @@ class LinearProbes(nn.Module):
         return torch.einsum("nlk,lkc->nlc", inputs - self.centre, self.weights) + self.bias
 
     def penalty(self) -> Tensor:
+        """Σ decay · weight² / 2"""
         return (self.decay[..., None] * self.weights.square()).sum() / 2
 
 

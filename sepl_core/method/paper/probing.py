@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from sepl_core.seeds import rng_for, seed_for
 from sepl_core.settings import Settings
 
 COMPONENTS = 256
+"""Leading directions of a layer that its probe is fitted in, so that a step costs the same for any width."""
 COMPONENT_ROWS = 3000
 """Images that a layer's leading directions are found from."""
 PRIOR_PRECISION = 0.15
@@ -74,7 +76,8 @@ class Probing:
     def read(self, sample: Sample) -> Inputs:
         count = len(sample.rows)
         inputs = Inputs(
-            torch.empty(count, len(self.probed), self.count), torch.empty(count, len(self.heads), sample.classes)
+            components=torch.empty(count, len(self.probed), self.count),
+            heads=torch.empty(count, len(self.heads), sample.classes),
         )
         for some in chunks(count):
             for place, (index, project) in enumerate(zip(self.probed, self.components, strict=True)):
@@ -87,7 +90,8 @@ class Probing:
         """The paper's steps 1 to 5, on these rows."""
         rng = rng_for(self.settings.seed, "paper")
         torch.manual_seed(seed_for(self.settings.seed, "probes"))
-        images, views = self.images.take(rows), self.views.take(rows)
+        images = self.images.take(rows)
+        views = self.views.take(rows)
         labels = torch.eye(self.sample.classes)[self.sample.best_labels[rows]]
         algorithm = ALGORITHMS[self.settings.semi_supervised]
         # About these rows' own mean. Were it the whole study's, it would point away from the rows that are left out.
@@ -106,13 +110,12 @@ class Probing:
             unlabelled = doubted & (self.sample.reviewed[rows] < 0)
             return algorithm.lesson(labels, torch.as_tensor(unlabelled), torch.as_tensor(posterior).float())
 
-        def semi_supervised(batch: Tensor) -> Tensor:
+        def semi_supervised(lesson: Lesson, batch: Tensor) -> Tensor:
             return algorithm.loss(probes, images.components[batch], views.components[batch], lesson.take(batch), rng)
 
         _descend(probes, warm_up, len(rows), WARM_UP_STEPS, rng)
         for _ in range(self.settings.rounds):
-            lesson = next_lesson()
-            _descend(probes, semi_supervised, len(rows), ROUND_STEPS, rng)
+            _descend(probes, partial(semi_supervised, next_lesson()), len(rows), ROUND_STEPS, rng)
         return probes
 
     def merged(self, votes: Tensor) -> np.ndarray:
@@ -121,7 +124,8 @@ class Probing:
     @torch.no_grad()
     def on_raw_features(self, probes: LinearProbes) -> tuple[list[Tensor], list[Tensor]]:
         """Each voter's weights and bias: ((x - mean) B - centre) W + b = x BW + b - centre W - mean BW."""
-        weights, biases = [], []
+        weights = []
+        biases = []
         for one, centre, fitted, bias in zip(self.components, probes.centre, probes.weights, probes.bias, strict=True):
             weights.append(one.basis @ fitted)
             biases.append(bias - centre @ fitted - one.mean @ weights[-1])

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 ALPHA = 0.75
+"""A blend's share is drawn from Beta(ALPHA, ALPHA), as in MixMatch."""
 GUESS_SHARPNESS = 2
-"""Both as in MixMatch, whose temperature is 1 / GUESS_SHARPNESS."""
+"""The power that a guess is raised to: MixMatch's temperature of ½."""
 UNLABELLED_WEIGHT = 3.0
 """Of the squared error, a mean over classes. Guesses are often wrong, and at MixMatch's 75 the probes learn them."""
 SIGMAS = 2
-"""As in SoftMatch: its bell is this many times narrower than the spread of the guesses' confidence."""
+"""As in SoftMatch: its Gaussian is this many times narrower than the spread of the guesses' confidence."""
 TINY = 1e-12
 
 Logits = Callable[[Tensor], Tensor]
@@ -32,7 +33,7 @@ class Lesson(NamedTuple):
 
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """(images, probes)"""
+    """-Σ_c target_c log softmax(logits)_c, as (images, probes)."""
     return -(targets[:, None] * logits.log_softmax(2)).sum(2)
 
 
@@ -48,7 +49,7 @@ class MixMatch:
         """Cross-entropy for labelled images and squared error for the others, on blends of pairs."""
         inputs = _either(images, views, _coin(len(images), rng))
         draw = rng.beta(ALPHA, ALPHA)
-        share = float(min(draw, 1 - draw))
+        share = float(min(draw, 1 - draw))  # the partner's, so that a blend is mostly its own image
         partner = torch.as_tensor(rng.permutation(len(inputs)))
         logits = probes(inputs.lerp(inputs[partner], share))
         mixed = lesson.targets.lerp(lesson.targets[partner], share)
@@ -60,16 +61,20 @@ class MixMatch:
 class SoftMatch:
     @staticmethod
     def lesson(labels: Tensor, unlabelled: Tensor, guesses: Tensor) -> Lesson:
-        """A guess that is surer than the mean counts in full, and others by a bell curve below it."""
+        """A guess that is surer than the mean counts in full, and the others by a truncated Gaussian.
+
+        weight = exp(-min(confidence - mean, 0)² / (2 variance))
+        """
         among = unlabelled / unlabelled.sum().clamp_min(1)
         confidence, named = guesses.max(1)
         mean = among @ confidence
         variance = among @ (confidence - mean).square() / SIGMAS**2
         # Uniform alignment: without it, the classes that are guessed most would also count most.
         aligned = torch.nn.functional.normalize(guesses / (among @ guesses + TINY), p=1).amax(1)
-        bell = (-(aligned - mean).clamp_max(0).square() / (2 * variance + TINY)).exp()
+        shortfall = (aligned - mean).clamp_max(0)
+        weights = (-shortfall.square() / (2 * variance + TINY)).exp()
         targets = torch.eye(labels.shape[1])[named].where(unlabelled[:, None], labels)
-        return Lesson(targets, bell.where(unlabelled, 1), unlabelled)
+        return Lesson(targets, weights.where(unlabelled, 1), unlabelled)
 
     @staticmethod
     def loss(probes: Logits, images: Tensor, views: Tensor, lesson: Lesson, rng: np.random.Generator) -> Tensor:

@@ -22,6 +22,7 @@ from sepl_core.seeds import rng_for
 from sepl_core.settings import Settings
 
 FOLDS = 3
+"""Of the groups, for the out-of-fold votes. Each costs a whole fit."""
 VOTE_FLOOR = 0.01
 """Keeps one voter's certainty from outweighing all the others in the label check."""
 FEWEST_COUNTED = 2
@@ -132,6 +133,6 @@ def _check_labels(sample: Sample, votes: Tensor) -> LabelCheck:
 
 
 def _influence(matrices: DawidSkene, aggregator: str) -> np.ndarray:
-    """A voter counts by how far its vote shifts the classes' log odds."""
+    """A voter counts by how far its vote shifts the classes' log odds: mean_v std_c log matrices[j, c, v]."""
     shifts = np.log(matrices.matrices).std(axis=1).mean(axis=1) + dawid_skene.TINY
     return np.full(len(shifts), 1 / len(shifts)) if aggregator == "average" else shifts / shifts.sum()
