@@ -8,11 +8,16 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from sepl_core.features.pooling import Layer
-from sepl_core.method.common.sample import folds_by_group, span
+from sepl_core.method.common.sample import Sample, folds_by_group, span
 from sepl_core.seeds import rng_for
 from sepl_core.training.trainer import Prepared
 
 STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2)
+"""scikit-learn's C, the inverse of the L2 penalty. In rising order, so that each fit starts from the one before."""
+FOLDS = 5
+TOLERANCE = 1e-3
+UNSEEN_CLASS = 1e-9
+"""The chance of a class that a fold's training images lack. Its logarithm must be finite."""
 
 
 class Baseline(NamedTuple):
@@ -28,31 +33,40 @@ def last_layer(features: np.ndarray, layers: list[Layer]) -> np.ndarray:
     return features[:, span(layers, last)][:, : layers[last].plain].astype(np.float32)
 
 
+def standardised(features: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    return (features - reference.mean(axis=0)) / (reference.std(axis=0) + 1e-6)
+
+
 def run_baseline(prepared: Prepared, wrong: np.ndarray) -> Baseline:
     sample = prepared.sample
     features = last_layer(sample.features, sample.layers)
-    features = (features - features[sample.rows].mean(axis=0)) / (features[sample.rows].std(axis=0) + 1e-6)
+    features = standardised(features, reference=features[sample.rows])
     inputs = features[sample.rows]
-    folds = folds_by_group(sample.groups, 5, rng_for("baseline"))
-    out_of_fold = np.full((len(STRENGTHS), len(inputs), sample.classes), 1e-9)
     with warnings.catch_warnings(action="ignore"):
-        for fold in np.unique(folds):
-            model = LogisticRegression(warm_start=True, tol=1e-3)
-            for index, strength in enumerate(STRENGTHS):
-                model.set_params(C=strength).fit(inputs[folds != fold], sample.labels[folds != fold])
-                out_of_fold[index][np.ix_(folds == fold, model.classes_)] += model.predict_proba(inputs[folds == fold])
-        best = np.log(out_of_fold[:, np.arange(len(inputs)), sample.labels]).sum(axis=1).argmax()
-        model = LogisticRegression(C=STRENGTHS[best], tol=1e-3).fit(inputs, sample.labels)
-    tested = (
-        model.predict_proba(features[prepared.split.test])
-        if len(prepared.split.test)
-        else np.empty((0, sample.classes))
-    )
+        out_of_fold = _out_of_fold(inputs, sample)
+        of_labels = out_of_fold[:, np.arange(len(inputs)), sample.labels]
+        likeliest = np.log(of_labels).sum(axis=1).argmax()
+        model = LogisticRegression(C=STRENGTHS[likeliest], tol=TOLERANCE).fit(inputs, sample.labels)
+    test = prepared.split.test
+    tested = model.predict_proba(features[test]) if len(test) else np.empty((0, sample.classes))
     try:
         from cleanlab.rank import get_label_quality_scores
     except ImportError:
         return Baseline(tested, None)
     rankings = [-get_label_quality_scores(sample.labels, probabilities.clip(0, 1)) for probabilities in out_of_fold]
-    return Baseline(
-        tested, max(rankings, key=lambda r: average_precision_score(wrong, r)) if wrong.any() else rankings[best]
-    )
+    if not wrong.any():
+        return Baseline(tested, rankings[likeliest])
+    return Baseline(tested, max(rankings, key=lambda ranking: average_precision_score(wrong, ranking)))
+
+
+def _out_of_fold(inputs: np.ndarray, sample: Sample) -> np.ndarray:
+    """Probabilities as (STRENGTHS, images, classes)."""
+    folds = folds_by_group(sample.groups, FOLDS, rng_for("baseline"))
+    probabilities = np.full((len(STRENGTHS), len(inputs), sample.classes), UNSEEN_CLASS)
+    for fold in np.unique(folds):
+        left_out = folds == fold
+        model = LogisticRegression(warm_start=True, tol=TOLERANCE)
+        for index, strength in enumerate(STRENGTHS):
+            model.set_params(C=strength).fit(inputs[~left_out], sample.labels[~left_out])
+            probabilities[index][np.ix_(left_out, model.classes_)] += model.predict_proba(inputs[left_out])
+    return probabilities

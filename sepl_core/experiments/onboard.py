@@ -16,7 +16,7 @@ from sepl_core.clinic.visit import Visit
 from sepl_core.data import splits
 from sepl_core.diagnose import models
 from sepl_core.experiments import protocols
-from sepl_core.experiments.baseline import last_layer
+from sepl_core.experiments.baseline import last_layer, standardised
 from sepl_core.experiments.scoring import Scorer
 from sepl_core.features.encoder import Encoder
 from sepl_core.method.common.sample import folds_by_group
@@ -39,7 +39,9 @@ FLIPS = (0, 0.1)
 SMALL_STUDY = 150
 ALONE_STRENGTH = 0.01
 POOLED_STRENGTH = 0.003
+"""scikit-learn's C for the plain probes: on the clinic's labels alone, and on those with the model's own images."""
 POOLED_IMAGES = 4000
+"""The most of the model's own images that the pooled probe learns from."""
 BALANCED = "balanced accuracy"
 LEGEND = "onboard: per cent; the mean of {draws} draws. Half of each clinic's lesions are the test."
 
@@ -72,23 +74,26 @@ class Labelled(NamedTuple):
     features: np.ndarray
     labels: np.ndarray
 
+    def take(self, rows: np.ndarray | slice) -> "Labelled":
+        return Labelled(self.features[rows], self.labels[rows])
+
 
 def run(plan: Plan, progress: Progress) -> Iterator[Cell]:
     """Each clinic's cells as they finish, then their means, then the small studies."""
     cells = []
     for name, visit, source in _visits(plan, progress):
-        meeting = _Meeting(visit, source)
+        clinic = _Clinic(visit, source)
         for count, flip in itertools.product(plan.labels, plan.flips):
             if count or not flip:
-                draws = [meeting.figures(count, flip, seed) for seed in range(plan.draws)]
-                cells.append(Cell(name, count, flip, _mean(draws, 100)))
+                draws = [clinic.figures(count, flip, seed) for seed in range(plan.draws)]
+                cells.append(Cell(name, count, flip, _mean(draws, factor=100)))
                 yield cells[-1]
     for count, flip in dict.fromkeys((cell.labels, cell.flip) for cell in cells):
         alike = [cell.figures for cell in cells if (cell.labels, cell.flip) == (count, flip)]
-        yield Cell("mean of the clinics", count, flip, _mean(alike, 1))
+        yield Cell("mean of the clinics", count, flip, _mean(alike))
     for path in plan.abroad:
         draws = [_small_study(protocols.study_for("onboard", path, progress), seed) for seed in range(plan.draws)]
-        yield Cell(f"a small study from {path.stem}", SMALL_STUDY, 0, _mean(draws, 100))
+        yield Cell(f"a small study from {path.stem}", SMALL_STUDY, 0, _mean(draws, factor=100))
 
 
 def as_line(cell: Cell) -> str:
@@ -102,7 +107,7 @@ def _visits(plan: Plan, progress: Progress) -> Iterator[tuple[str, Visit, Labell
     for clinic in home.domains:
         run = train(home, runs.unused_name("onboard"), replace(plan.base, hold_out=clinic), progress)
         model = models.load(run)
-        source = Labelled(*(part[run.scores.trained] for part in labelled))
+        source = labelled.take(run.scores.trained)
         files.remove(run.folder)
         yield clinic, Visit(_only(home, clinic), None, progress, model), source
     for path in plan.abroad:
@@ -111,11 +116,14 @@ def _visits(plan: Plan, progress: Progress) -> Iterator[tuple[str, Visit, Labell
             yield clinic or path.stem, Visit(_only(study, clinic), None, progress), labelled
 
 
-class _Meeting:
+class _Clinic:
+    """One model at one clinic. `source` are the images that the model learnt from."""
+
     def __init__(self, visit: Visit, source: Labelled) -> None:
         self.visit = visit
         self.features = _plain_features(visit.study, visit.progress)
-        self.source = Labelled(*(part[:: 1 + len(source.labels) // POOLED_IMAGES] for part in source))
+        stride = 1 + len(source.labels) // POOLED_IMAGES
+        self.source = source.take(slice(None, None, stride))
 
     def figures(self, count: int, flip: float, seed: int) -> Figures:
         visit = self.visit
@@ -124,9 +132,8 @@ class _Meeting:
         is_test = folds_by_group(data.groups, 2, rng) == 0
         test = np.flatnonzero(is_test & (data.truth >= 0))
         if not count:
-            return _scored(
-                visit, widened(visit.answers.take(test), np.arange(len(visit.model.classes)), len(data.classes))
-            )
+            known_classes = np.arange(len(visit.model.classes))
+            return _scored(visit, widened(visit.answers.take(test), known_classes, len(data.classes)))
         pool = rng.permutation(np.flatnonzero(~is_test & (data.truth >= 0)))
         firsts = pool[np.sort(np.unique(data.groups[pool], return_index=True)[1])]
         repeats = pool[~np.isin(pool, firsts)]  # for a clinic with fewer lesions than labels
@@ -145,16 +152,14 @@ class _Meeting:
     def _probe(self, known: Labelled, strength: float, test: np.ndarray) -> float:
         """Its balanced accuracy, with the classes weighted equally."""
         data = self.visit.data
-        mean = self.source.features.mean(axis=0)
-        scale = self.source.features.std(axis=0) + 1e-6
         named = np.full(len(test), known.labels[0])
         if len(set(known.labels)) > 1:
             with warnings.catch_warnings(action="ignore"):
                 probe = LogisticRegression(C=strength, class_weight="balanced", tol=3e-3)
-                named = probe.fit((known.features - mean) / scale, known.labels).predict(
-                    (self.features[test] - mean) / scale
-                )
-        return results.accuracy(np.array(data.classes)[data.truth[test]], named, data.groups[test]).balanced.value
+                probe.fit(standardised(known.features, self.source.features), known.labels)
+                named = probe.predict(standardised(self.features[test], self.source.features))
+        truth = np.array(data.classes)[data.truth[test]]
+        return results.accuracy(truth, named, data.groups[test]).balanced.value
 
 
 def _adapted(visit: Visit, rows: np.ndarray, labels: np.ndarray, pool: np.ndarray, test: np.ndarray) -> Answers:
@@ -176,7 +181,8 @@ def _scored(visit: Visit, answers: Answers) -> Figures:
 
 def _small_study(whole: Study, seed: int) -> Figures:
     """Balanced accuracy from the starter and from nothing, on the same images."""
-    data, split = protocols.small_study(protocols.dataset("small", whole, 0, 0), SMALL_STUDY, seed, 0)
+    clean = protocols.dataset("small", whole, seed=0, flip=0)
+    data, split = protocols.small_study(clean, SMALL_STUDY, seed, flip=0)
     trainer = Trainer(data, Settings(seed=seed), diagnostics=False)
     prepared = trainer.prepare(split)
     from_nothing = Scorer(data, prepared).model(trainer.fit(prepared))[BALANCED]
@@ -195,5 +201,5 @@ def _plain_features(study: Study, progress: Progress) -> np.ndarray:
     return last_layer(features.array, features.layers)
 
 
-def _mean(figures: list[Figures], factor: float) -> Figures:
+def _mean(figures: list[Figures], factor: float = 1) -> Figures:
     return {str(name): factor * float(value) for name, value in pd.DataFrame(figures).mean().dropna().items()}

@@ -20,6 +20,7 @@ from sepl_core.workspace.studies import Study
 SERIOUS = ("malignant", "pneumonia")
 """MedMNIST marks no class as serious. A clinician would mark these."""
 LOOK_ALIKES = {"mel": ("nv", "bkl"), "nv": ("mel",), "bkl": ("mel",)}
+"""For each class, those that a clinician would mistake it for."""
 
 
 @dataclass(frozen=True)
@@ -96,9 +97,8 @@ def small_study(whole: Dataset, size: int, seed: int, flip: float) -> tuple[Data
     study.info.serious = study.info.serious or [label for label in whole.classes if label in SERIOUS]
     given = whole.given[rows]
     given[train] = splits.flip(given[train], flip, len(whole.classes), rng_for(seed, size, "flips"))
-    kept = {
-        name: getattr(whole, name)[rows] for name in ("domains", "groups", "reviewed", "trusted", "original", "truth")
-    }
+    by_image = ("domains", "groups", "reviewed", "trusted", "original", "truth")
+    kept = {name: getattr(whole, name)[rows] for name in by_image}
     return Dataset(study=study, classes=whole.classes, given=given, **kept), Split(None, train, test)
 
 

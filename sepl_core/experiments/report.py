@@ -7,8 +7,10 @@ import pandas as pd
 from sepl_core.experiments.protocols import PROTOCOLS
 from sepl_core.experiments.sweep import Row
 from sepl_core.settings import LEARNERS
+from sepl_core.wording import counted
 
 PUBLISHED_FLIP = 0.25
+"""The share of wrong labels in the paper's tables."""
 
 
 def with_published(protocol: str, rows: list[Row]) -> list[Row]:
@@ -35,7 +37,7 @@ def as_text(protocol: str, rows: list[Row], seeds: int) -> str:
         cells = {domain: f"{value:.1f}" for domain, value in row.domains.items() if domain != "all"}
         mean = f"{row.mean:.1f}" + ("" if row.error is None else f" ± {row.error:.1f}")
         tables.setdefault((row.flip, row.figure), {})[row.method] = {**cells, "mean": mean}
-    blocks = [f"{protocol}: per cent; mean ± standard error over {seeds} seed{'s' * (seeds > 1)}"]
+    blocks = [f"{protocol}: per cent; mean ± standard error over {counted(seeds, 'seed')}"]
     for (flip, figure), methods in tables.items():
         table = pd.DataFrame(list(methods.values()), index=list(methods)).fillna("")
         blocks.append(f"{figure}, {flip:.0%} of labels flipped\n{table.to_string()}")

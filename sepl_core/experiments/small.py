@@ -103,7 +103,11 @@ def as_line(cell: Cell) -> str:
 
 
 def _data_sets(paths: Sequence[Path]) -> list[Path]:
-    return [each for path in paths for each in [path / name for name in USUAL_SETS if (path / name).exists()] or [path]]
+    found = []
+    for path in paths:
+        inside = [path / name for name in USUAL_SETS if (path / name).exists()]
+        found += inside or [path]
+    return found
 
 
 def _summary(results: list[Measured], method: str) -> tuple[dict[str, float], dict[str, float]]:

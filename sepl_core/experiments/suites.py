@@ -22,8 +22,11 @@ from sepl_core.training.record import learning_curve_of
 from sepl_core.training.trainer import Prepared, Trained, Trainer
 
 Table = dict[str, Figures]
+"""Figures by the name of the method."""
 REVIEWED = (0.1, 0.25)
+"""Shares of the images after which the simulated reviewer stops."""
 FOUND = 0.8
+"""The share of the wrong labels for which the reviewer's wasted looks are counted."""
 
 
 class Variant(NamedTuple):
@@ -119,7 +122,8 @@ def review(trainer: Trainer, prepared: Prepared, settings: Settings) -> Table:
             continue
         order = np.argsort(-ranking, kind="stable")
         found = np.cumsum(scorer.wrong[order]) / scorer.wrong.sum()
-        wasted = (~scorer.wrong[order][: np.argmax(found >= FOUND) + 1]).sum()
+        looks_needed = np.argmax(found >= FOUND) + 1
+        wasted = (~scorer.wrong[order[:looks_needed]]).sum()
         table[name] = {f"wasted looks to find {FOUND:.0%}, per 100 images": float(wasted / len(order))}
         table[name] |= _accuracy_as("accuracy before review", before)
         for share in REVIEWED:
@@ -151,8 +155,9 @@ def _other_merges(scorer: Scorer, trained: Trained, settings: Settings) -> Table
         "soft DS, learnt prior": own._replace(aggregator="soft", learn_prior=True),
         "hard DS, learnt prior": own._replace(aggregator="hard", learn_prior=True),
     }
-    for way, merge in () if settings.learner else others.items():
-        merged[way] = merge.chances(votes, merge.fit(trained.outcome.votes.numpy()))
+    if not settings.learner:
+        for way, merge in others.items():
+            merged[way] = merge.chances(votes, merge.fit(trained.outcome.votes.numpy()))
     return {f"{settings.method_name}, {way}": scorer.answers(chances.argmax(axis=1)) for way, chances in merged.items()}
 
 

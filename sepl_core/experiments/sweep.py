@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -52,6 +52,13 @@ class Row:
     """The standard error over seeds."""
 
 
+class SharedNetwork(NamedTuple):
+    """Presets that can run on one network from each of these learners. None is no fine-tuning."""
+
+    learners: Sequence[str | None]
+    presets: tuple[str, ...]
+
+
 def run(sweep: Sweep, scheduler: str | None = None, fresh: bool = False, progress: Progress = silent) -> list[Row]:
     trials = plan(sweep, progress)
     chosen = _best_of_search(trials, run_all(trials, scheduler, fresh, progress))
@@ -87,7 +94,7 @@ def plan(sweep: Sweep, progress: Progress) -> list[Trial]:
     study = protocols.study_for(sweep.protocol, sweep.data, progress, again=True)
     path = str(sweep.data.resolve())
     content = protocols.content_of(study)
-    domains: list[str | None] = list(protocols.dataset(sweep.protocol, study, 0, 0).study.domains) or [None]
+    domains: list[str | None] = list(protocols.dataset(sweep.protocol, study, seed=0, flip=0).study.domains) or [None]
     flips = sweep.flips or protocols.PROTOCOLS[sweep.protocol].flips
     trials = []
     for learners, presets in _networks(sweep):
@@ -102,15 +109,20 @@ def plan(sweep: Sweep, progress: Progress) -> list[Trial]:
     return trials
 
 
-def _networks(sweep: Sweep) -> list[tuple[list[str | None], tuple[str, ...]]]:
-    """Learners with the presets that can share their network: one fine-tune serves both paper and standard."""
-    tuned: list[str | None] = [learner for learner in sweep.learners if learner]
-    groups = tuple(p for p in sweep.presets if p != "best"), tuple(p for p in sweep.presets if p == "best")
-    frozen = [([None], (preset,)) for preset in sweep.presets if None in sweep.learners]
-    return [*frozen, *((tuned, presets) for presets in groups if tuned and presets)]  # type: ignore[list-item]
+def _networks(sweep: Sweep) -> list[SharedNetwork]:
+    """A frozen preset has its own network. One fine-tune serves all presets but `best`, which adds a second network."""
+    networks = []
+    if None in sweep.learners:
+        networks += [SharedNetwork([None], (preset,)) for preset in sweep.presets]
+    if learners := [learner for learner in sweep.learners if learner]:
+        others = tuple(preset for preset in sweep.presets if preset != "best")
+        best = tuple(preset for preset in sweep.presets if preset == "best")
+        networks += [SharedNetwork(learners, presets) for presets in (others, best) if presets]
+    return networks
 
 
 def _drawn(settings: Settings, draw: int) -> Settings:
+    """A learning rate and a weight decay, each log-uniform in its range."""
     rng = rng_for(settings.seed, settings.learner, "search", draw)
     rate, decay = (float(np.exp(rng.uniform(*np.log(limits)))) for limits in (RATES, WEIGHT_DECAYS))
     return replace(settings, learning_rate=rate, weight_decay=decay)

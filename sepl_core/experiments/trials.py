@@ -114,9 +114,8 @@ def _on_cluster(trials: list[Trial], scheduler: str) -> Iterator[tuple[Trial, Me
 def _trainer(protocol: str, path: str, _content: str, settings: Settings, look_alike: bool) -> Trainer:
     """Consecutive trials share their features."""
     study = protocols.study_for(protocol, Path(path), silent)
-    return Trainer(
-        protocols.dataset(protocol, study, settings.seed, settings.flip, look_alike), settings, diagnostics=False
-    )
+    data = protocols.dataset(protocol, study, settings.seed, settings.flip, look_alike)
+    return Trainer(data, settings, diagnostics=False)
 
 
 @lru_cache(maxsize=1)

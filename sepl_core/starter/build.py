@@ -70,7 +70,8 @@ def build(paths: Paths, folder: Path, progress: Progress) -> Record:
 
 def _described(run: Run, study: Study) -> Record:
     collections = study.table["collection"]
-    by_collection = score_subgroups(*tables.test_of(run, run.record.results[0]), tables.in_run(run, study, collections))
+    answers, key = tables.test_of(run, run.record.results[0])
+    by_collection = score_subgroups(answers, key, tables.in_run(run, study, collections))
     credits = " and ".join(CREDITS[name] for name in collections.unique())
     return replace(
         run.record,
@@ -90,9 +91,8 @@ def _add_test(record: Record, model: Model, study: Study, progress: Progress) ->
     answers = held_out_answers(visit)
     key = visit.key(visit.data.original, len(model.classes))
     domains = in_order(key.domains.tolist())
-    record.results[:0] = score_tests(answers, key, domains, study.domain_word)
+    record.results[:0] = score_tests(answers, key, domains, study.domain_word)  # first, since they are the harder test
     if model.context:
         chances = with_context(answers.probabilities, model.context, study.patients)
-        record.context_results[:0] = score_tests(
-            informed(answers, chances, model.rule), key, domains, study.domain_word
-        )
+        with_patients = informed(answers, chances, model.rule)
+        record.context_results[:0] = score_tests(with_patients, key, domains, study.domain_word)

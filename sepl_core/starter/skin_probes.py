@@ -19,6 +19,7 @@ MILK_LESIONS = 800
 FROM_EACH_SITE = 40
 """In each of HAM10000's clinics. Palms, soles and faces are rare, and look most like close-ups."""
 FOLDS = 3
+"""One of them sets the probe's threshold, and the others fit it."""
 COPIED = 0.6
 """The share of the images that also enter in another camera's look."""
 
@@ -34,7 +35,8 @@ def _chosen(study: Study) -> pd.DataFrame:
     images = study.images[study.table["use"].isin([DERMOSCOPY, CLOSE_UP])].sort_values("sha")
     is_milk = images["domain"] == "MILK10k"
     lesions = images["group"][is_milk].unique()[:MILK_LESIONS]
-    of_ham = images[~is_milk].groupby(["domain", study.table["site"].where(_is_rare(study), "")]).head(FROM_EACH_SITE)
+    rare_site = study.table["site"].where(_is_rare(study), "")
+    of_ham = images[~is_milk].groupby(["domain", rare_site]).head(FROM_EACH_SITE)
     return pd.concat([images[images["group"].isin(lesions)], of_ham])
 
 

@@ -28,10 +28,13 @@ def gather(ham: Path, milk: Path | None, overlap: Path | None, progress: Progres
     """Every image of both, with the column `use` saying what it is for."""
     if bool(milk) != bool(overlap):
         raise SeplError("MILK10k repeats lesions of HAM10000 and of public test sets. Give both --milk and --overlap.")
-    tables = [_ham_table(ham, progress), *([_milk_table(milk, overlap)] if milk and overlap else [])]
+    tables = [_ham_table(ham, progress)]
+    if milk and overlap:
+        tables.append(_milk_table(milk, overlap))
     choices = Choices(image="image", label="label", domain="clinic", group="lesion_id")
     with files.scratch() as scratch:
-        pd.concat(tables).to_csv(table := scratch / "starter.csv", index=False)
+        table = scratch / "starter.csv"
+        pd.concat(tables).to_csv(table, index=False)
         paths = list(filter(None, [ham, milk]))
         return import_study(
             paths, "Starter images", labels=table, choices=choices, progress=progress, shelf=studies.HIDDEN
@@ -60,9 +63,11 @@ def _milk_table(folder: Path, overlap_file: Path) -> pd.DataFrame:
     overlap = _read(overlap_file.parent, overlap_file.name, "lesion_id", "ham10000_image", "never_train")
     lesions = images["lesion_id"]
     labels = lesions.map(truth.idxmax(axis=1)).map(MILK_CLASSES)
+    is_barred = lesions.isin(overlap.dropna(subset="never_train")["lesion_id"])
+    is_in_ham = lesions.isin(overlap.dropna(subset="ham10000_image")["lesion_id"])
     use = pd.Series(CLOSE_UP, images.index).mask(images["image_type"] == "dermoscopic", DERMOSCOPY)
-    use = use.mask(labels.isna() | lesions.isin(overlap.dropna(subset="never_train")["lesion_id"]), UNUSED)
-    use = use.mask(lesions.isin(overlap.dropna(subset="ham10000_image")["lesion_id"]), REPEAT)
+    use = use.mask(labels.isna() | is_barred, UNUSED)
+    use = use.mask(is_in_ham, REPEAT)
     return pd.DataFrame(
         {
             "image": images["isic_id"],
