@@ -1,32 +1,29 @@
 """How long the screens take in Chromium, on a workspace that holds a trained study ($SEPL_HOME). It is copied first."""
 
+import argparse
 import os
 import shutil
 import statistics
 import tempfile
 import time
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import psutil
-from playwright.sync_api import Page
+from playwright.sync_api import Locator, Page
 
 from benchmarks.harness import DATA, chromium, new_page, server, settle
 from sepl_core.workspace import files
 
-READY = {
-    "Data": "Train a model",
-    "Train": "Start training",
-    "Results": "Balanced accuracy",
-    "Inspect": "Voters without a map",
-    "Review": "Keep the label",
-    "Diagnose": "It can only choose among",
-    "Compare": "Train another method",
-    "Home": "No image or patient detail",
-}
-UPLOADS = 200
+SCREENS = ("Data", "Train", "Results", "Inspect", "Review", "Diagnose", "New clinic", "Compare", "Home")
+COUNT_ENDS = """() => {
+    const app = document.querySelector("[data-testid=stApp]")
+    window.ends = 0
+    const count = () => window.ends += app.dataset.testScriptState == "notRunning"
+    new MutationObserver(count).observe(app, {attributeFilter: ["data-test-script-state"]})
+}"""
 
 
 def until(page: Page, act: Callable[[], object], text: str) -> float:
@@ -36,15 +33,32 @@ def until(page: Page, act: Callable[[], object], text: str) -> float:
     return time.perf_counter() - began
 
 
+def clicked(page: Page, target: Locator) -> float:
+    """Seconds until the page's script has ended."""
+    before = page.evaluate("window.ends")
+    began = time.perf_counter()
+    target.dispatch_event("click")
+    page.wait_for_function("before => window.ends > before", arg=before, polling=10)
+    seconds = time.perf_counter() - began
+    settle(page)
+    return seconds
+
+
+def tour(page: Page) -> Iterator[tuple[str, float]]:
+    """Every screen, and each of its views."""
+    for name in SCREENS:
+        yield name, clicked(page, page.get_by_test_id("stSidebarNav").get_by_role("link", name=name))
+        views = page.get_by_role("radiogroup", name="View", exact=True).first.get_by_role("radio").all()
+        for view in views[1:]:
+            yield f"{name}, {view.inner_text()}", clicked(page, view)
+
+
 def screens(page: Page) -> None:
-    times: dict[str, list[float]] = {name: [] for name in READY}
-    for _ in range(4):
-        for name, text in READY.items():
-            link = page.get_by_test_id("stSidebarNav").get_by_role("link", name=name)
-            times[name].append(until(page, partial(link.dispatch_event, "click"), text))
-            settle(page)
-    for name, seconds in times.items():
-        print(f"{name:9} first visit {seconds[0]:.2f} s, then {statistics.median(seconds[1:]):.2f} s")
+    settle(page)
+    page.evaluate(COUNT_ENDS)
+    for visit in ("first", "second"):
+        for name, seconds in tour(page):
+            print(f"{name:34}{visit:6} visit {seconds:5.2f} s", flush=True)
 
 
 def review(page: Page) -> None:
@@ -63,10 +77,10 @@ def review(page: Page) -> None:
     print(f"Next case in Review: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
 
 
-def uploads(page: Page, process: psutil.Process) -> None:
+def uploads(page: Page, process: psutil.Process, count: int) -> None:
     archive = zipfile.ZipFile(DATA / "ham10000" / "HAM10000_images_part_1.zip")
     seconds = []
-    for number, name in enumerate(archive.namelist()[:UPLOADS], 1):
+    for number, name in enumerate(archive.namelist()[:count], 1):
         upload = page.get_by_test_id("stMain").locator("input[type=file]")
         began = time.perf_counter()
         upload.set_input_files({"name": name, "mimeType": "image/jpeg", "buffer": archive.read(name)})
@@ -74,12 +88,15 @@ def uploads(page: Page, process: psutil.Process) -> None:
         seconds.append(time.perf_counter() - began)
         page.get_by_role("button", name=f"Remove {name}").dispatch_event("click")
         page.wait_for_function("() => !/Printable report|No answer/.test(document.body.textContent)", polling=10)
-        if number in (20, UPLOADS // 2, UPLOADS):
+        if number in (20, count):
             print(f"After {number} uploads: {process.memory_info().rss / 1e9:.2f} GB", flush=True)
-    print(f"Upload to answer on screen: median {statistics.median(seconds):.2f} s")
+    print(f"Upload to answer and map: the first {seconds[0]:.2f} s, median {statistics.median(seconds):.2f} s")
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--uploads", type=int, default=200, metavar="N")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chromium() as browser:
         for part in ("studies", "runs"):
             shutil.copytree(files.home(part), Path(folder, part))
@@ -87,16 +104,19 @@ def main() -> None:
         page = new_page(browser, "about:blank")
         began = time.perf_counter()
         with server() as (url, process):
-            until(page, partial(page.goto, url), READY["Home"])
+            until(page, partial(page.goto, url), "No image or patient detail")
             print(f"Home after start: {time.perf_counter() - began:.2f} s")
-            until(page, partial(page.goto, f"{url}/review?reviewer=benchmark"), READY["Review"])
+            until(page, partial(page.goto, f"{url}/review?reviewer=benchmark"), "Keep the label")
             review(page)
             libraries = [part.path for part in psutil.Process(process.pid).memory_maps()]
             print("Torch loaded for Review:", any("libtorch" in path for path in libraries))
-            until(page, page.get_by_role("link", name="Home").click, READY["Home"])
             screens(page)
-            until(page, partial(page.goto, f"{url}/diagnose"), READY["Diagnose"])
-            uploads(page, psutil.Process(process.pid))
+        with server() as (url, process):
+            began = time.perf_counter()
+            until(page, partial(page.goto, f"{url}/diagnose"), "It can only choose among")
+            settle(page)
+            print(f"Diagnose after a start, until its networks are ready: {time.perf_counter() - began:.2f} s")
+            uploads(page, psutil.Process(process.pid), options.uploads)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sepl_core import process
 from sepl_core.data import download, sources
 from sepl_core.errors import SeplError
 from sepl_core.importing import derived
@@ -113,4 +114,6 @@ def main(job_id: str) -> None:
 
 
 if __name__ == "__main__":
+    process.share_the_cores()
+    process.start_and_end_quickly()
     main(sys.argv[1])

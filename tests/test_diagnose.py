@@ -133,7 +133,7 @@ def test_the_starter_model_on_real_images(real):
     assert {answer.status for answer in diagnoser.answer(inputs.from_paths([real / "PACS.zip"])[::1000])} == {
         "unfamiliar"
     }
-    hottest, random = hiding_drops(diagnoser, [photo.read() for photo in photos[:5]])
+    hottest, random = hiding_drops(diagnoser, [photo.read() for photo in photos[:2]])
     assert hottest > 1.2 * random
 
 

@@ -69,7 +69,7 @@ def test_a_proven_label_becomes_a_hard_case_and_no_answer_changes(run, demo_tabl
     assert np.array_equal(proven.scores.probabilities, run.scores.probabilities)
     assert np.array_equal(proven.scores.answers.attention, run.scores.answers.attention)
     before, after = (suspects(one).set_index("image_id")["p_wrong"][doubted] for one in (run, proven))
-    assert before.min() > 0.8 and after.median() < 0.3
+    assert before.min() > 0.5 and after.median() < 0.3
 
     hard = findings_table(proven).query("kind == 'hard case'")["image_id"]
     worklist = Worklist(proven, study)

@@ -5,6 +5,7 @@ import io
 import sys
 from collections.abc import Sequence
 
+from sepl_core import process
 from sepl_core.cli.arguments import parser
 from sepl_core.errors import plain_message
 
@@ -15,6 +16,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if extra and options.command != "app":
         parser().error(f"unrecognised arguments: {' '.join(extra)}")
     options.extra = extra
+    process.share_the_cores()
+    if options.command != "app":
+        process.start_and_end_quickly()
     try:
         module = importlib.import_module(f"sepl_core.cli.{options.module}")
         getattr(module, options.command.replace("-", "_") + "_command")(options)

@@ -35,40 +35,12 @@ def parser() -> Parser:
 
     command("app", "Open the app. Other options go to Streamlit, such as --server.port 8600.")
 
-    importing = partial(command, module="importing")
-    import_options.add_commands(importing)
-    setup = importing("setup", "Make the paper's skin or organ study from an imported one.", "study")
-    setup.add_argument("setup", choices=["skin", "organ"])
-    setup.add_argument("--name")
-    importing("demo", "Make the synthetic demo study.").add_argument("--name", default="demo")
-    download = command("download", "Download HAM10000 or a MedMNIST set. Without a name, list them.")
-    download.add_argument("set", nargs="?")
-    download.add_argument("--to", type=Path, metavar="FOLDER")
-
-    train = command("train", "Train a run on a study.", "study")
-    train.add_argument("--name", required=True, metavar="RUN")
-    train.add_argument("--preset", choices=PRESETS)
-    train.add_argument("--hold-out", metavar="DOMAIN")
-    train.add_argument("--each-domain", action="store_true", help="test on every domain in turn, then train on all")
-    train.add_argument(
-        "--flip", type=float, metavar="SHARE", help="for experiments: flip this share of training labels"
-    )
-    train.add_argument("--sensitivity", type=float, metavar="SHARE", help="of serious cases to flag (default: 0.95)")
-    train.add_argument("--seed", type=int)
-    train.add_argument("--learner", choices=LEARNERS, help="fine-tune the backbone first")
-    train.add_argument("--checkpoint", metavar="FILE", help="your own weights, for the architecture in --backbone")
-    _method_options(train)
-
+    _data_commands(command)
+    _train_options(command("train", "Train a run on a study.", "study"))
     command("suspects", "List a run's training images, likeliest wrong label first.", "run", "FILE.csv")
     command("answers", "List the answers that a run's results were scored on.", "run", "FILE.csv")
     command("findings", "List likely wrong labels, duplicates and other findings.", "run", "FILE.csv")
-    predict = command("predict", "Diagnose the images in files, folders and zips.", out="FILE.csv")
-    predict.add_argument("paths", nargs="+", type=Path, metavar="PATH")
-    predict.add_argument("--model", metavar="RUN", help="by default the starter model")
-    predict.add_argument("--together", action="store_true", help="the images show one lesion: give one answer")
-    predict.add_argument("--age", type=float, help="of the patient whom all the images show")
-    for detail in ("sex", "site"):
-        predict.add_argument(f"--{detail}", default="")
+    _predict_options(command("predict", "Diagnose the images in files, folders and zips.", out="FILE.csv"))
     _clinic_commands(command)
     command("report", "Write a run's report for an ethics board or a journal.", "run", "FILE.docx|FILE.html")
     command("export-labels", "Write a study's corrected table, as .csv or .xlsx.", "study", "FILE")
@@ -83,6 +55,42 @@ def parser() -> Parser:
     starter.add_argument("--test", type=Path, metavar="PATH", help="labelled images from other clinics, for the card")
     _benchmark_options(command("benchmark", "Run a protocol and print it beside the published figures."))
     return top
+
+
+def _data_commands(command: Callable[..., Parser]) -> None:
+    importing = partial(command, module="importing")
+    import_options.add_commands(importing)
+    setup = importing("setup", "Make the paper's skin or organ study from an imported one.", "study")
+    setup.add_argument("setup", choices=["skin", "organ"])
+    setup.add_argument("--name")
+    importing("demo", "Make the synthetic demo study.").add_argument("--name", default="demo")
+    download = command("download", "Download HAM10000 or a MedMNIST set. Without a name, list them.")
+    download.add_argument("set", nargs="?")
+    download.add_argument("--to", type=Path, metavar="FOLDER")
+
+
+def _train_options(train: Parser) -> None:
+    train.add_argument("--name", required=True, metavar="RUN")
+    train.add_argument("--preset", choices=PRESETS)
+    train.add_argument("--hold-out", metavar="DOMAIN")
+    train.add_argument("--each-domain", action="store_true", help="test on every domain in turn, then train on all")
+    train.add_argument(
+        "--flip", type=float, metavar="SHARE", help="for experiments: flip this share of training labels"
+    )
+    train.add_argument("--sensitivity", type=float, metavar="SHARE", help="of serious cases to flag (default: 0.95)")
+    train.add_argument("--seed", type=int)
+    train.add_argument("--learner", choices=LEARNERS, help="fine-tune the backbone first")
+    train.add_argument("--checkpoint", metavar="FILE", help="your own weights, for the architecture in --backbone")
+    _method_options(train)
+
+
+def _predict_options(predict: Parser) -> None:
+    predict.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    predict.add_argument("--model", metavar="RUN", help="by default the starter model")
+    predict.add_argument("--together", action="store_true", help="the images show one lesion: give one answer")
+    predict.add_argument("--age", type=float, help="of the patient whom all the images show")
+    for detail in ("sex", "site"):
+        predict.add_argument(f"--{detail}", default="")
 
 
 def _managing_commands(command: Callable[..., Parser]) -> None:

@@ -73,7 +73,8 @@ class Diagnoser:
 
         for start in range(0, len(items), CHUNK):
             keys = list(ahead((partial(_fingerprint, item) for item in items[start : start + CHUNK]), CHUNK))
-            streams = [encoder.recalled(files.home("cache"), keys, partial(load, start)) for encoder in self.encoders]
+            starts = [partial(one.recalled, files.home("cache"), keys, partial(load, start)) for one in self.encoders]
+            streams = ahead(starts, len(starts))  # the networks load side by side
             yield from map(np.concatenate, zip(*streams, strict=True))
 
     def answer(self, items: Sequence[Item], progress: Progress = silent) -> list[Answer]:

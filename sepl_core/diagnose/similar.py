@@ -2,10 +2,23 @@
 
 import numpy as np
 
+from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.similarity import Embedder
 from sepl_core.workspace import model_file, runs
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
+
+
+def can_lend(run: Run, borrower: Diagnoser) -> bool:
+    """Whether a model without a study can show this run's cases: they have its classes, and were seen as it sees."""
+    frozen = [backbone for backbone in borrower.model.backbones if not backbone.cut]
+    both_stock = run.record.method == run.settings.preset and not any(backbone.state for backbone in frozen)
+    return (
+        both_stock
+        and run.settings.backbones == tuple(backbone.name for backbone in frozen)
+        and run.record.reduced_side == borrower.model.reduced_side
+        and set(run.record.classes) <= set(borrower.record.classes)
+    )
 
 
 class Library:

@@ -15,7 +15,7 @@ from sepl_core.errors import SeplError
 from sepl_core.features import weights
 from sepl_core.features.cache import Cache, fill
 from sepl_core.features.kept import kept
-from sepl_core.features.pooling import Cut, Layer
+from sepl_core.features.pooling import SIDE, Cut, Layer
 from sepl_core.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -37,16 +37,20 @@ class Encoder:
         classes: int = 0,
         progress: Progress = silent,
         cut: Cut | None = None,
+        side: int = SIDE,
     ) -> None:
         self.name = name if own else weights.full_name(name)
         self.state = state or {}
         self.own = own
         self.classes = classes
         self.cut = cut
+        self.side = side
         self.lasting = not state
         """Whether its converted form is kept. A user's trained weights are private, many and short-lived."""
         self.hub_digest = "" if own else weights.file_digest(weights.hub_file(self.name, progress))
         identity = [RECIPE, self.name, self.hub_digest, weights.state_digest(self.state), classes, *(cut or ())]
+        if side != SIDE:
+            identity.append(f"{side} px")
         self.network_digest = _digest(identity)
         """Names the converted network, which does not depend on how files are decoded."""
         self.digest = _digest([*identity, decode.VERSION])
@@ -64,7 +68,7 @@ class Encoder:
                 self._network = (
                     network.from_checkpoint(self.name, self.state, self.classes)
                     if self.own
-                    else network.pretrained(self.name, self.classes, self.state, self.cut)
+                    else network.pretrained(self.name, self.classes, self.state, self.cut, self.side)
                 )
             return self._network
 

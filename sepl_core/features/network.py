@@ -22,11 +22,15 @@ HEAD_PARTS = {"global_pool", "avgpool", "attn_pool", "fc_norm", "fc", "head", "h
 
 
 class Network(nn.Module):
-    """uint8 pixels (images, SIDE, SIDE, 3) in; every layer's pooled vector, side by side, out."""
+    """uint8 pixels (images, SIDE, SIDE, 3) in; every layer's pooled vector, side by side, out.
 
-    def __init__(self, net: Any, has_head: bool, cut: Cut | None = None) -> None:
+    `net` sees them at `side`.
+    """
+
+    def __init__(self, net: Any, has_head: bool, cut: Cut | None = None, side: int = SIDE) -> None:
         super().__init__()
         self.cut = cut
+        self.side = side
         if cut:
             net.blocks = net.blocks[: cut.blocks]
         self.net = net.eval().requires_grad_(False)
@@ -46,7 +50,10 @@ class Network(nn.Module):
         self.lock = threading.Lock()
 
     def normalise(self, pixels: Tensor) -> Tensor:
-        return ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        inputs = ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
+        if self.side == SIDE:
+            return inputs
+        return nn.functional.interpolate(inputs, (self.side, self.side), mode="bilinear", antialias=True)
 
     def activations(
         self, inputs: Tensor, body: Callable[[Tensor], Tensor] | None = None
@@ -94,13 +101,15 @@ class Network(nn.Module):
         return Activation(tokens[:, prefix:].unflatten(1, (side, side)), tokens[:, 0] if prefix else None)
 
 
-def pretrained(name: str, classes: int = 0, changed: weights.State | None = None, cut: Cut | None = None) -> Network:
+def pretrained(
+    name: str, classes: int = 0, changed: weights.State | None = None, cut: Cut | None = None, side: int = SIDE
+) -> Network:
     """Hub weights, with a new head for `classes` and the fine-tuned tensors in `changed`."""
     name = weights.full_name(name)
-    net = _create(name, classes, load_file(weights.hub_file(name)))
+    net = _create(name, classes, load_file(weights.hub_file(name)), side)
     if changed:
         _load(net, {**net.state_dict(), **changed})
-    return _checked(net, name, bool(classes), cut)
+    return _checked(net, name, bool(classes), cut, side)
 
 
 def from_checkpoint(name: str, state: weights.State, classes: int) -> Network:
@@ -148,9 +157,9 @@ def _load(net: nn.Module, state: weights.State) -> None:
     net.load_state_dict({**expected, **state})
 
 
-def _checked(net: nn.Module, name: str, has_head: bool, cut: Cut | None = None) -> Network:
+def _checked(net: nn.Module, name: str, has_head: bool, cut: Cut | None = None, side: int = SIDE) -> Network:
     try:
-        network = Network(net, has_head, cut)
+        network = Network(net, has_head, cut, side)
         network.layers()
     except (AssertionError, AttributeError, IndexError, RuntimeError) as error:
         raise SeplError(

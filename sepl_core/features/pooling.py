@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 SIDE = 224
-"""Pixels a side that every network is given."""
+"""Pixels a side that every image is brought to. A network for thumbnails reduces them again."""
 CENTRE_WIDTH = 0.17
 
 

@@ -29,6 +29,8 @@ T = TypeVar("T")
 TOLERANCE = 0.08
 """The relative difference from torch that bfloat16 can explain."""
 WORKERS = os.cpu_count() or 1
+_TRACING = threading.Lock()
+"""torch keeps the module that it traces in a global."""
 
 
 def runner_for(network: Callable[[], nn.Module], key: str = "") -> Runner:
@@ -141,6 +143,6 @@ def _test_image() -> torch.Tensor:
 def _converted(network: nn.Module, example: torch.Tensor) -> Any:
     import openvino
 
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+    with _TRACING, warnings.catch_warnings(action="ignore"), torch.no_grad():
         traced = torch.jit.trace(network, example, check_trace=False)
         return openvino.convert_model(traced, input=list(example.shape), example_input=example)

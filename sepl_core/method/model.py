@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sepl_core.features.pooling import Cut, Layer
+from sepl_core.features.pooling import SIDE, Cut, Layer
 from sepl_core.method.common.familiarity import Familiarity
 from sepl_core.method.common.outcome import Panel
 from sepl_core.method.common.rule import Rule
@@ -25,6 +25,8 @@ class Backbone:
     cut: Cut | None = None
     public: bool = False
     """Whether `state` ships with SEPL."""
+    side: int = SIDE
+    """The pixels a side that it sees."""
 
 
 class Output(NamedTuple):
@@ -54,6 +56,10 @@ class Model:
     def frozen_layers(self) -> list[Layer]:
         """Without a tuned network's, which comes last."""
         return self.layers[:-1] if self.backbones[-1].cut else self.layers
+
+    @property
+    def reduced_side(self) -> int | None:
+        return next((backbone.side for backbone in self.backbones if backbone.side != SIDE), None)
 
     @torch.no_grad()
     def __call__(self, features: np.ndarray) -> Output:

@@ -10,6 +10,7 @@ import numpy as np
 from sepl_core.data import augmented, camera, reencode
 from sepl_core.data.decode import network_input
 from sepl_core.errors import SeplError
+from sepl_core.features import weights
 from sepl_core.features.encoder import Encoder
 from sepl_core.features.pooling import SIDE, Layer
 from sepl_core.method.model import Backbone, Model
@@ -34,7 +35,7 @@ class Copies(NamedTuple):
         return min(max(images // self.one_in, self.fewest), self.most, images)
 
 
-RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 100, 640)
+RESAVED = Copies(reencode.reencode, reencode.RECIPE, "Learning to ignore file formats", 8, 40, 640)
 OTHER_CAMERA = Copies(camera.copy, camera.RECIPE, "Learning what cameras change", 16, 40, 400)
 UPSIDE_DOWN = Copies(
     lambda data, side, _: network_input(data, side)[::-1, ::-1].copy(),
@@ -128,8 +129,8 @@ def _encoder(backbone: Backbone, progress: Progress) -> Encoder:
         encoder = Encoder(backbone.name, backbone.state, own, backbone.classes, progress, backbone.cut)
         encoder.lasting = backbone.public
     else:
-        Encoder(backbone.name, progress=progress)  # any download happens here, where it can show progress
-        encoder = _shared(backbone.name)
+        weights.hub_file(backbone.name, progress)  # any download happens here, where it can show progress
+        encoder = _shared(backbone.name, backbone.side)
     if encoder.hub_digest != backbone.hub_digest:
         raise SeplError(
             f"The weights of {backbone.name} on this machine are not those that the model was trained with."
@@ -138,8 +139,8 @@ def _encoder(backbone: Backbone, progress: Progress) -> Encoder:
 
 
 @lru_cache(maxsize=3)
-def _shared(name: str) -> Encoder:
-    return Encoder(name)
+def _shared(name: str, side: int) -> Encoder:
+    return Encoder(name, side=side)
 
 
 def pixels(study: Study, row: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +26,8 @@ from sepl_core.workspace import files
 
 RATES = {"last": 3e-4, "whole": 5e-5}
 STAGE = "Fine-tuning the network"
+RECIPE = ("learner", "depth", "blocks", "steps", "learning_rate", "weight_decay", "seed")
+"""The settings that a checkpoint depends on."""
 WATCHED = 300
 MOST_VALIDATED = 2000
 
@@ -44,12 +45,7 @@ def tune(
 ) -> Tuned:
     """`present` lists the classes that occur in training; the head gets one output for each."""
     torch.manual_seed(seed_for(settings.seed, "head"))
-    net = network.pretrained(base.name, len(present))
-    head = net.net.get_classifier()
-    if not isinstance(head, torch.nn.Linear):
-        raise SeplError(f"{base.name} cannot be fine-tuned here, since its head is not one linear layer.")
-    for parameter in head.requires_grad_(True).parameters():
-        torch.nn.init.zeros_(parameter)
+    net, head = _with_blank_head(base.name, len(present))
     before = {key: value.clone() for key, value in net.net.state_dict().items()}
     shas = data.study.images["sha"].to_numpy(object)
     load = partial(pixels, data.study)
@@ -83,13 +79,7 @@ def tune(
     validation = rng_for("validated").permutation(split.train[tenths == 0])[:MOST_VALIDATED]
     unseen = tenths == 1
     learner = BY_NAME[str(settings.learner)](featurizer, head, len(loop.domain_pools(data.domains, rows)))
-    recipe = replace(
-        Settings(),
-        **{
-            name: getattr(settings, name)
-            for name in ("learner", "depth", "blocks", "steps", "learning_rate", "weight_decay", "seed")
-        },
-    )
+    recipe = Settings(**{name: getattr(settings, name) for name in RECIPE})
     identity = repr((recipe, base.digest, shas[rows].tolist(), labels.tolist(), data.domains[rows].tolist()))
     checkpoint = files.home("cache") / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.checkpoint"
     history = loop.finetune(learner, work, rows, validation, checkpoint)
@@ -104,6 +94,16 @@ def tune(
     else:
         encoder = Encoder(base.name, changed, classes=len(present))
     return Tuned(encoder, unseen & (not learner.retrain_on_all), history, checkpoint)
+
+
+def _with_blank_head(name: str, classes: int) -> tuple[network.Network, torch.nn.Linear]:
+    net = network.pretrained(name, classes)
+    head = net.net.get_classifier()
+    if not isinstance(head, torch.nn.Linear):
+        raise SeplError(f"{name} cannot be fine-tuned here, since its head is not one linear layer.")
+    for parameter in head.requires_grad_(True).parameters():
+        torch.nn.init.zeros_(parameter)
+    return net, head
 
 
 def _watcher(

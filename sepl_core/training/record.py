@@ -61,6 +61,7 @@ def make_record(
         revised_results=data.score(scores.answers, data.truth) if revised else [],
         subgroups=subgroups(scores.answers.take(~scores.answers.held_out), data.key(data.original), data.study),
         context=[effect.name for effect in trained.model.context],
+        reduced_side=trained.model.reduced_side,
         look=look_in(data.study, rows),
         labels=_label_summary(trained, data, scores),
         curve=learning_curve_of(trained, settings.seed),

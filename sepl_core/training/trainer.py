@@ -13,6 +13,7 @@ import torch
 from sepl_core.data import in_use
 from sepl_core.features import device, weights
 from sepl_core.features.encoder import Encoder
+from sepl_core.features.pooling import SIDE
 from sepl_core.method.common.familiarity import fit_familiarity
 from sepl_core.method.common.outcome import Outcome, OutOfFold
 from sepl_core.method.common.rule import Aims, Cases, Rule, fit_rule
@@ -29,6 +30,7 @@ from sepl_core.seeds import rng_for
 from sepl_core.settings import FEWEST_TO_TUNE, SMALL_VIT, Settings
 from sepl_core.training.dataset import Dataset, Split
 from sepl_core.training.extraction import OTHER_CAMERA, RESAVED, Features, WithTuned, layers_of
+from sepl_core.training.thumbnails import side_for
 from sepl_core.workspace import model_file
 
 FEWEST_UNSEEN = 20
@@ -92,7 +94,9 @@ class Trainer:
     def frozen(self) -> Features:
         """From networks that have seen none of the labels."""
         names = (SMALL_VIT,) if self.settings.checkpoint else self.settings.backbones
-        return Features(self.data.study, [Encoder(name, progress=self.progress) for name in names], self.progress)
+        study = self.data.study
+        encoders = [Encoder(name, progress=self.progress, side=side_for(name, study)) for name in names]
+        return Features(study, encoders, self.progress)
 
     def prepare(self, split: Split, settings: Settings | None = None) -> Prepared:
         settings = settings or self.settings
@@ -152,7 +156,9 @@ class Trainer:
             aims = aims._replace(assumed=1.0)
         rule = rule_from(sample, outcome, outcome.out_of_fold, sample.calibration_rows, aims)
         familiarity, familiar = fit_familiarity(sample, skin_probe_for(encoders), rng_for(settings.seed, "familiar"))
-        backbones = [Backbone(one.name, one.hub_digest, one.classes, one.state, one.cut) for one in encoders]
+        backbones = [
+            Backbone(one.name, one.hub_digest, one.classes, one.state, one.cut, side=one.side) for one in encoders
+        ]
         model = Model(backbones, prepared.features.layers, classes, outcome.panel, rule, familiarity)
         if settings.context:
             model.context = _context(prepared, outcome, self.data, settings)
@@ -162,7 +168,10 @@ class Trainer:
         from sepl_core.training.finetune_split import tune  # loads timm, which a run on cached features never needs
 
         watch = self.diagnostics and bool(settings.flip)
-        tuned = tune(self.data, split, present, self.frozen.encoders[0], settings, self.progress, watch)
+        base = self.frozen.encoders[0]
+        if base.side != SIDE:  # fine-tuning works at full size
+            base = Encoder(base.name)
+        tuned = tune(self.data, split, present, base, settings, self.progress, watch)
         self.checkpoints.append(tuned.checkpoint)
         unseen = tuned.unseen & (tuned.unseen.sum() >= FEWEST_UNSEEN)
         return replace(self._on_trained(tuned.encoder, unseen, split, present, settings), history=tuned.history)
@@ -218,7 +227,7 @@ def rule_from(sample: Sample, outcome: Outcome, answers: OutOfFold, rows: np.nda
 
 def skin_probe_for(encoders: list[Encoder]) -> SkinProbe | None:
     for place, encoder in enumerate(encoders):
-        if not encoder.cut and (probe := model_file.skin_probes().get(encoder.name)):
+        if not encoder.cut and encoder.side == SIDE and (probe := model_file.skin_probes().get(encoder.name)):
             return probe.at(len(layers_of(encoders[:place])))
     return None
 

@@ -38,7 +38,7 @@ DAMAGED = "This is not a SEPL model file, or it is damaged."
 # The stored format: each part's name in the file, what is built from it, and its fields.
 PARTS: dict[str, tuple[Any, str]] = {
     "model": (Model, "backbones layers classes panel rule familiarity card context isic_numbers"),
-    "backbone": (Backbone, "name hub_digest classes state cut public"),
+    "backbone": (Backbone, "name hub_digest classes state cut public side"),
     "cut": (Cut, "blocks turns"),
     "layer": (Layer, "name width plain depth is_head"),
     "kernel panel": (KernelPanel, "projections landmarks members stack falloff holds_images"),

@@ -86,6 +86,8 @@ class Record:
     """The patient's details that the model takes, of those that were offered."""
     context_results: list[Result] = field(default_factory=list)
     """`results`, had those details been given."""
+    reduced_side: int | None = None
+    """In a study of thumbnails, the pixels a side that DINOv2-S saw."""
     look: Look | None = None
     """Of the training images."""
     labels: LabelSummary | None = None

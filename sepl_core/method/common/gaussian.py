@@ -13,14 +13,18 @@ from sepl_core.method.common.sample import folds_by_group, span
 WIDTH = 768
 """Features used of each layer. The stored matrix grows with its square."""
 SCALE_FLOOR = 0.05
+"""Keeps a feature that hardly varies in training from making every new image strange."""
 RESAVING_WEIGHT = 0.5
 """Widens the covariance along the moves of re-saved copies, so that a file's format does not make it strange."""
 SHRINKAGE = 0.03
 SMALL_STUDY_SHRINKAGE = 10
 """The covariance's diagonal gains SHRINKAGE + this / images."""
 LEVELS = 127
+"""All that int8 holds."""
 OUTLIER_FIT_ROWS = 3000
+"""About four for each feature, which is enough to rank by."""
 MAD_TO_DEVIATION = 1.48
+"""A normal distribution's standard deviation, in median absolute deviations."""
 
 
 @dataclass

@@ -14,6 +14,7 @@ from sepl_core.method.common.arrays import standardiser
 from sepl_core.method.common.gaussian import SCALE_FLOOR, width_of
 
 INVERSE_PENALTY = 0.003
+"""Small, since the two kinds separate perfectly and a free fit would lean on a few features of one camera."""
 TAIL = 0.01
 """The threshold lies halfway between the two kinds' tails, which leaves both the same room for new cameras."""
 FARTHEST_SKIN = 1.2

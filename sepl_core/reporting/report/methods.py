@@ -42,10 +42,12 @@ def _network(record: Record) -> str:
         state = f"of which {part} of the first were fine-tuned with {LEARNERS[settings.learner]}"
     else:
         state = "with the authors' own weights" if settings.checkpoint else "pretrained and frozen"
+    side = record.reduced_side
+    reduced = f" Since the images are small, DINOv2-S saw them at {side} × {side}." if side else ""
     return (
         f"The model learnt from {counted(sum(record.counts), 'image')} of “{record.study_name}”, with SEPL's "
         f"{settings.preset} preset and seed {settings.seed}. Each image was resized to 224 × 224 pixels and passed "
-        f"through {names}, {state}."
+        f"through {names}, {state}.{reduced}"
     )
 
 

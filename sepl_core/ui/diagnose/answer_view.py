@@ -2,13 +2,14 @@
 
 import numpy as np
 import streamlit as st
+from PIL.Image import Image
 
 from sepl_core import wording
-from sepl_core.diagnose import case_report, explain, sentences
+from sepl_core.diagnose import case_report, explain, sentences, similar
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.diagnose.inputs import Item
 from sepl_core.review import protocol
-from sepl_core.ui import identity, networks, pictures, selection
+from sepl_core.ui import identity, networks, pictures, selection, session
 from sepl_core.ui.diagnose import patient_form, saved_cases
 from sepl_core.ui.layers import layer_maps
 from sepl_core.ui.text import go, plain
@@ -16,6 +17,8 @@ from sepl_core.workspace.runs import Run
 
 HEIGHT = 390
 LONGEST_TITLE = 80
+OPACITY = 0.5
+SIMILAR_CASES = 6
 
 
 def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
@@ -25,16 +28,10 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     data = item.read()
     image = pictures.large(data)
     if answer.status == "unfamiliar":
-        left, right = st.columns([3, 2], gap="medium")
-        left.info(
-            plain(sentences.unfamiliar(model.record)),
-            icon=":material/help:",
-            title=plain(f"No answer for {_short(answer.name)}: this image is unfamiliar"),
-        )
-        with right:
-            pictures.show(image, "The uploaded image", height=280)
+        _no_answer(model, answer, image)
         return
 
+    # The patient's details change all that stands above them, so their form runs first.
     top = st.container()
     left, right = st.columns([6, 5], gap="large")
     with right:
@@ -48,25 +45,16 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     with diagnoses:
         _diagnoses(model, answer)
     with left:
-        frame = st.container()
         maps = networks.maps(model, data, answer.named)
-        with st.container(horizontal=True, vertical_alignment="center"):
-            mapped = st.toggle("Show where the model looked")
-            opacity = st.slider("Strength of the map", 0, 100, 50, 5, "%d%%") / 100 if mapped else 0.5
-        with frame:
-            if mapped:
-                caption = f"{item.name}: yellow speaks for {model.names[answer.named]}"
-                pictures.show(explain.overlay(image, maps.whole, opacity), "The image under its map", caption, HEIGHT)
-            else:
-                pictures.show(image, "The uploaded image", item.name, HEIGHT)
+        opacity = _picture(image, maps, item.name, model.names[answer.named])
     if (expander := st.expander("See each layer", key="each layer", on_change="rerun")).open:
         with expander:
             layer_maps(model.record, image, maps, [model.names[vote] for vote in answer.votes.argmax(axis=1)], opacity)
-    _similar(model, run, answer, item)
+    _similar(model, run, item)
     row = st.container(horizontal=True)
     row.download_button(
         "Printable report",
-        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.whole, 0.5), str(patient)),
+        lambda: case_report.page(model, answer, image, explain.overlay(image, maps.whole, OPACITY), str(patient)),
         "case-report.html",
         icon=":material/print:",
         on_click="ignore",
@@ -74,6 +62,32 @@ def show(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
     )
     if row.button("Save this case", icon=":material/bookmark_add:", help="To enter its biopsy result later."):
         saved_cases.save_dialog(model, answer, data, patient)
+
+
+def _no_answer(model: Diagnoser, answer: Answer, image: Image) -> None:
+    left, right = st.columns([3, 2], gap="medium")
+    left.info(
+        plain(sentences.unfamiliar(model.record)),
+        icon=":material/help:",
+        title=plain(f"No answer for {_short(answer.name)}: this image is unfamiliar"),
+    )
+    with right:
+        pictures.show(image, "The uploaded image", height=280)
+
+
+def _picture(image: Image, maps: explain.Maps, name: str, diagnosis: str) -> float:
+    """Returns the opacity that the user chose."""
+    frame = st.container()
+    with st.container(horizontal=True, vertical_alignment="center"):
+        mapped = st.toggle("Show where the model looked")
+        opacity = st.slider("Strength of the map", 0, 100, round(100 * OPACITY), 5, "%d%%") / 100 if mapped else OPACITY
+    with frame:
+        if mapped:
+            caption = f"{name}: yellow speaks for {diagnosis}"
+            pictures.show(explain.overlay(image, maps.whole, opacity), "The image under its map", caption, HEIGHT)
+        else:
+            pictures.show(image, "The uploaded image", name, HEIGHT)
+    return opacity
 
 
 def _verdict(model: Diagnoser, answer: Answer) -> None:
@@ -118,27 +132,20 @@ def _diagnoses(model: Diagnoser, answer: Answer) -> None:
                 bar(index)
 
 
-def _similar(model: Diagnoser, run: Run | None, answer: Answer, item: Item) -> None:
-    """A model without a study of its own borrows one with none but its classes, and the same frozen network."""
+def _similar(model: Diagnoser, run: Run | None, item: Item) -> None:
     studies = {study.id: study for study in selection.all_studies()}
-    frozen = [backbone for backbone in model.model.backbones if not backbone.cut]
-    alike = (
-        other
-        for other in selection.all_runs()
-        if not any(backbone.state for backbone in frozen)
-        and set(other.record.classes) <= set(model.record.classes)
-        and other.record.method == other.settings.preset
-        and other.settings.backbones == tuple(backbone.name for backbone in frozen)
-    )
-    if not (source := next((one for one in [run, *alike] if one and one.record.study in studies), None)):
+    lenders = (other for other in selection.all_runs() if similar.can_lend(other, model))
+    if not (source := next((one for one in [run, *lenders] if one and one.record.study in studies), None)):
         return
     study = studies[source.record.study]
     if protocol.task_of(study, identity.current()):  # a blind reader must not meet its labels here
         return
-    key = (source, st.session_state.maps[0])
-    if st.session_state.get("similar", (None,))[0] != key:
-        st.session_state.similar = key, networks.library(source, study).nearest(next(model.features([item], {})), 6)
+
+    def search() -> list[tuple[int, str]]:
+        return networks.library(source, study).nearest(next(model.features([item], {})), SIMILAR_CASES)
+
+    nearest = session.remembered("similar", (source, st.session_state.maps[0]), search)
     st.subheader("The most similar labelled cases", anchor=False)
-    for (row, label), cell in pictures.grid(st.session_state.similar[1], 6):
+    for (row, label), cell in pictures.grid(nearest, SIMILAR_CASES):
         with cell:
             pictures.thumbnail(study, row, study.class_name(label))
