@@ -13,6 +13,7 @@ def sepl(*arguments):
         return stop.code
 
 
+@pytest.mark.slow
 def test_the_documented_commands(study, demo_table, tmp_path, capsys):
     out = tmp_path / "out.csv"
     assert (

@@ -61,6 +61,7 @@ def test_classes_are_matched_or_counted_apart(run, clinic_table, tmp_path, capsy
         assert sepl(command, "clinic", "--model", "run", "--name", "x") == 1 and "--map" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_images_that_the_model_learnt_from_are_set_aside(study, run, clinic_table, tmp_path):
     rows = np.flatnonzero(run.scores.trained)[::20]
     for row in rows:
@@ -77,6 +78,7 @@ def test_images_that_the_model_learnt_from_are_set_aside(study, run, clinic_tabl
     assert any("could not be found" in note for note in imported.record.notes)
 
 
+@pytest.mark.slow
 def test_the_starter_knows_its_images_by_their_isic_ids(clinic_table, tmp_path):
     for number, path in zip((24306, 34320, 1), clinic_table["image"], strict=False):
         (tmp_path / f"ISIC_{number:07}_downsampled.jpg").write_bytes(Path(path).read_bytes())
@@ -84,6 +86,7 @@ def test_the_starter_knows_its_images_by_their_isic_ids(clinic_table, tmp_path):
     assert visit.learnt_from.tolist() == [False, True, True]
 
 
+@pytest.mark.slow
 def test_the_choice_is_stable_and_ignores_labels(run, clinic_table, tmp_path):
     study = clinic_from(clinic_table.assign(label=""), tmp_path)
     chosen = to_label(Visit(study, run), 30)
@@ -104,6 +107,7 @@ def labelled_from_a_sheet(run, table, tmp_path, count=70):
     return study, filled
 
 
+@pytest.mark.slow
 def test_the_test_samples_labels_change_nothing_in_the_model(run, clinic_table, tmp_path):
     study, filled = labelled_from_a_sheet(run, clinic_table, tmp_path)
     stored = []
@@ -123,6 +127,7 @@ def test_the_test_samples_labels_change_nothing_in_the_model(run, clinic_table, 
     assert stored[0].record.taught == 35 == stored[0].record.results_before[0].images
 
 
+@pytest.mark.slow
 def test_a_sheet_saves_everything_once_or_nothing(run, clinic_table, tmp_path):
     study, filled = labelled_from_a_sheet(run, clinic_table, tmp_path, 20)
     known = classes.accepted(study, run.record)
@@ -151,6 +156,7 @@ def test_a_sheet_saves_everything_once_or_nothing(run, clinic_table, tmp_path):
     assert not sheet.waiting(study, clinic_plan.read(study)) and len(to_label(Visit(study, run), 10)) == 10
 
 
+@pytest.mark.slow
 def test_a_class_that_only_the_test_sample_has_is_not_learnt(run, clinic_table, tmp_path):
     study, filled = labelled_from_a_sheet(run, clinic_table, tmp_path)
     filled.loc[filled.index[filled["purpose"] == "test"][:2], "label"] = "Rarity"
@@ -163,6 +169,7 @@ def test_a_class_that_only_the_test_sample_has_is_not_learnt(run, clinic_table, 
     assert any("2 images of “Rarity”" in note for note in record.notes)
 
 
+@pytest.mark.slow
 def test_corrections_teach_and_a_tiny_test_sample_gives_way_to_folds(run, clinic_table, tmp_path):
     wrong = clinic_table.assign(label=clinic_table["label"].mask(clinic_table.index < 30, run.record.known[0]))
     study = clinic_from(wrong, tmp_path)
@@ -173,6 +180,7 @@ def test_corrections_teach_and_a_tiny_test_sample_gives_way_to_folds(run, clinic
     assert record.revised_results[0].accuracy.plain.hits > record.results[0].accuracy.plain.hits
 
 
+@pytest.mark.slow
 def test_a_broken_lineage_is_owned_up_to(run, clinic_table, tmp_path):
     study = clinic_from(clinic_table, tmp_path)
     adapted = adapt(study, run, "adapted")
@@ -184,6 +192,7 @@ def test_a_broken_lineage_is_owned_up_to(run, clinic_table, tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["standard", "paper"])
+@pytest.mark.slow
 def test_a_model_file_alone_adapts_and_learns_a_new_class(study, clinic_table, tmp_path, preset):
     lacking = study.info.classes[0]
     known = study.subset(study.images[study.table["drawn_as"] != lacking].query("label != @lacking"))
@@ -203,6 +212,7 @@ def test_a_model_file_alone_adapts_and_learns_a_new_class(study, clinic_table, t
     assert explain.maps(Diagnoser(models.load(moved)), pixels, 3).whole.max() > 0.9
 
 
+@pytest.mark.slow
 def test_the_stored_model_is_the_one_that_was_tested(run, clinic_table, tmp_path):
     study, _ = labelled_from_a_sheet(run, clinic_table, tmp_path)
     sepl("label", "clinic", tmp_path / "sheet.csv", "--model", "run", "--reviewer", "A")

@@ -58,6 +58,7 @@ def test_spellings_of_sex_and_site():
     assert "site" not in patients.find_columns(["site"], taken=["site"])
 
 
+@pytest.mark.slow
 def test_details_reach_the_answer_and_never_lower_the_flag(study, demo_table, tmp_path):
     def change(table):
         rng = np.random.default_rng(0)

@@ -127,6 +127,7 @@ def assert_alike(found, expected):
 
 
 @pytest.mark.parametrize(("preset", "heavy_step"), [("standard", "linalg_cholesky"), ("paper", "backward")])
+@pytest.mark.slow
 def test_probes_are_fitted_on_the_gpu_and_come_back_as_the_cpus(study, undecided, preset, heavy_step):
     trainer, prepared = prepared_with_everything(study, preset)
     expected = trainer.fit(prepared)
@@ -170,6 +171,7 @@ def test_the_benchmark_takes_every_path_through_the_gpu(undecided, capsys):
     assert gpu.calls["conv2d"] and gpu.calls["_fused_adam_"] and gpu.calls["linalg_cholesky"]
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_on_a_cpu_and_fails_a_path_that_disagrees(undecided, capsys, tmp_path):
     assert benchmark.main(["--size", "tiny", "--only", "probes"]) == 0
     assert not benchmark.compare(benchmark.Check("Wrong", 0.1, lambda tested: lambda: np.ones(2) + tested), tmp_path)

@@ -104,6 +104,7 @@ def hiding_drops(diagnoser, datas):
     return np.mean(drops, axis=0)
 
 
+@pytest.mark.slow
 def test_hiding_the_hottest_region_costs_more_than_hiding_a_random_one(diagnoser, study):
     hottest, random = hiding_drops(diagnoser, [study.read(row) for row in range(0, 120, 15)])
     assert hottest > 1.2 * random > 0

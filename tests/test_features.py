@@ -22,6 +22,7 @@ PIXELS = np.stack([square(picture(seed), 224) for seed in range(4)])
 
 
 @pytest.mark.parametrize("name", [TINY, SMALL_VIT])
+@pytest.mark.slow
 def test_the_fast_runtimes_agree_with_plain_torch_in_every_part_of_every_layer(name):
     net = Encoder(name).network
     expected = net(torch.from_numpy(PIXELS)).numpy()
@@ -44,6 +45,7 @@ def test_openvinos_telemetry_is_never_loaded():
 
 
 @pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
+@pytest.mark.slow
 def test_a_converted_network_is_kept_until_it_is_damaged(monkeypatch, tmp_path):
     monkeypatch.setattr(kept, "cached_assets_path", lambda *_: tmp_path)
     net = Encoder(TINY).network
@@ -117,6 +119,7 @@ def test_missing_weights_are_an_error(monkeypatch, tmp_path):
         "vit_tiny_patch16_224",
     ],
 )
+@pytest.mark.slow
 def test_own_checkpoints_keep_their_head(tmp_path, name):
     own = name.removeprefix("torchvision:")
     net = (timm.create_model if own == name else torchvision.models.get_model)(own, num_classes=3).eval()

@@ -51,6 +51,7 @@ def test_a_stored_workspace_opens_whole(home, tmp_path, version):
         assert predict(tmp_path / "image.jpg", name).filter(like="p_").to_numpy() == pytest.approx(expected, abs=0.1)
 
 
+@pytest.mark.slow
 def test_format_1_keeps_its_figures_and_can_be_changed(home):
     study = stored(home, 1)
     run = runs.find("standard")
@@ -112,6 +113,7 @@ def test_no_training_image_can_be_matched_to_a_stored_vector(study, run):
     assert to_landmarks.max() < 0.82 and to_directions.max() < 0.82
 
 
+@pytest.mark.slow
 def test_exporting_a_format_1_model_takes_its_images_out(home):
     study = stored(home, 1)
     run = runs.find("standard")

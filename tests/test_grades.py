@@ -119,6 +119,7 @@ def test_a_study_without_an_order_has_none_of_it(run, study):
     assert len(verdict.verdict(run.record, run.record.results[0])) == 4
 
 
+@pytest.mark.slow
 def test_a_grade_that_the_model_lacked_takes_its_place_when_it_is_adapted(table, tmp_path):
     home = table[(table["site"] == "North") & (table["label"] != "moderate")]
     source = train(study_from(home, tmp_path, "home", [g for g in GRADES if g != "moderate"]), "four", QUICK)
@@ -138,6 +139,7 @@ def test_a_grade_that_the_model_lacked_takes_its_place_when_it_is_adapted(table,
     assert list(chances) == [f"p_{grade}" for grade in GRADES] and chances.mean().idxmax() == "p_moderate"
 
 
+@pytest.mark.slow
 def test_a_model_without_an_order_is_scored_in_the_study_s(table, tmp_path):
     source = train(study_from(table[table["site"] == "North"], tmp_path, "home", None), "plain", QUICK)
     tested = evaluate(study_from(table[table["site"] == "West"], tmp_path, "clinic"), source, "tested")
@@ -215,6 +217,7 @@ def standing_out(found):
 
 @pytest.mark.parametrize(("count", "size"), [(2, 4), (3, 24), (12, 30), (2, 200), (4, 1000)])
 @pytest.mark.parametrize("trap", [{}, {"worse": 1.5, "noise": 1.0}, {"camera": 1.0}, {"worse": 1.0, "camera": 1.0}])
+@pytest.mark.slow
 def test_sites_that_grade_alike_raise_no_alarm(count, size, trap):
     assert sum(bool(standing_out(leaning.on_like_images(*sites(seed, count, size, **trap)))) for seed in range(20)) <= 1
 
@@ -260,6 +263,7 @@ def test_a_reader_s_bias_is_found_and_no_other_is_blamed(design):
     assert found.count({"0": -1}) >= 9
 
 
+@pytest.mark.slow
 def test_the_site_and_the_reader_that_grade_high_are_named(table, tmp_path):
     run = runs.find("graded")
     (by_site,) = leanings.compare(run, studies.find("eyes"))

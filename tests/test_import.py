@@ -203,6 +203,7 @@ def test_medmnist_findings_and_grades(tmp_path):
     assert retina.info.ordered and retina.info.classes == list("01234") and not chest.info.ordered
 
 
+@pytest.mark.slow
 def test_real_ham10000_and_the_papers_skin_set_up(real):
     study = import_study(real / "ham10000", "ham")
     assert (study.info.count, study.images["group"].nunique(), len(study.domains)) == (10_015, 7_470, 4)

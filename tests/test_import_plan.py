@@ -205,6 +205,7 @@ DOUBTFUL = {
 
 
 @pytest.mark.parametrize("name", CLEAR)
+@pytest.mark.slow
 def test_a_clear_layout_needs_no_option(tmp_path, name):
     images, tables, expected = CLEAR[name]
     study = import_study(lay_out(tmp_path / "in", images, tables), "x")
@@ -335,6 +336,7 @@ def settled_plans(request, depth=0):
 
 
 @pytest.mark.parametrize("seeds", [range(start, start + 20) for start in (0, 20, 40)], ids=str)
+@pytest.mark.slow
 def test_a_random_study_in_a_random_layout_comes_back_or_is_asked_about(tmp_path, seeds):
     asked = 0
     for seed in seeds:

@@ -137,6 +137,7 @@ def test_an_earlier_sepls_log_gains_a_copy_and_a_crash_between_the_copies_loses_
 
 @pytest.mark.parametrize("harm", HARMS)
 @pytest.mark.parametrize("name", ["study.sqlite", "run.json", "model.sepl", "scores.safetensors", "images.json"])
+@pytest.mark.slow
 def test_one_damaged_thing_blocks_nothing_else(kept, tmp_path, capsys, name, harm):
     if (name, harm) == ("images.json", "other JSON"):
         harm = "emptied"

@@ -18,6 +18,7 @@ from tests.made_up import fit, made_up, p_wrong, predict
 @pytest.mark.parametrize(
     ("count", "classes", "signal"), [(36, 3, 0.2), (60, 7, 0.4), (150, 2, 0.15), (150, 7, 0.3), (300, 3, 0)]
 )
+@pytest.mark.slow
 def test_a_hard_task_with_clean_labels_is_not_blamed_on_them(count, classes, signal):
     for seed in range(2):
         sample, _ = made_up(count, classes, 0, seed, (0, signal, signal))
@@ -28,6 +29,7 @@ def test_a_hard_task_with_clean_labels_is_not_blamed_on_them(count, classes, sig
 
 
 @pytest.mark.parametrize("count", [60, 150])
+@pytest.mark.slow
 def test_the_interval_holds_many_errors_that_a_small_study_cannot_see(count):
     for seed in range(3):
         low, high = fit(made_up(count, flip=0.25, seed=seed, signal=(0, 0.2, 0.3))[0]).check.interval

@@ -95,6 +95,7 @@ def test_coral_aligns_the_domains_features(tmp_path):
     assert aligned < 0.1 * erm
 
 
+@pytest.mark.slow
 def test_adrmx_hides_the_domain_from_the_difference(tmp_path, monkeypatch):
     cues, labels, domains = toy((0.9, 0.9))
     cues += np.random.default_rng(1).normal(0, 0.5, cues.shape)
@@ -199,6 +200,7 @@ class Cramped(nn.Linear):
 
 
 @pytest.mark.parametrize(("name", "calm"), [*((name, 0) for name in BY_NAME), ("adrmx", 5), ("groupdro", 5)])
+@pytest.mark.slow
 def test_running_out_of_memory_changes_nothing_that_is_learnt(tmp_path, name, calm):
     (tmp_path / "cramped").mkdir()
     cramped, history = trained(name, tmp_path / "cramped", toy(), 10, 16, lambda: Cramped(8, calm))

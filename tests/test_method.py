@@ -38,6 +38,7 @@ def test_closed_form_folds_equal_refitting(group_size):
 
 
 @pytest.mark.parametrize(("count", "flip"), [(800, 0), (800, 0.1), (800, 0.25), (1500, 0.5)])
+@pytest.mark.slow
 def test_the_noise_rate_is_found_and_probabilities_stay_calibrated(count, flip):
     sample, truth = made_up(count, flip=flip)
     outcome = fit(sample)
@@ -63,6 +64,7 @@ def test_labels_that_mean_nothing_cannot_be_predicted_out_of_fold():
 
 
 @pytest.mark.parametrize(("count", "classes", "least"), [(40, 2, 0.8), (390, 65, 0.7), (12, 5, 0.4)])
+@pytest.mark.slow
 def test_small_studies_and_many_classes(count, classes, least):
     sample, truth = made_up(count, classes, 0.1, signal=(1, 1, 1.5))
     for outcome in (fit(sample), paper.train(sample, Settings("paper", rounds=1), lambda done, total: None)):
@@ -86,6 +88,7 @@ def test_reviewed_labels_are_certain():
 
 
 @pytest.mark.parametrize("unseen", [0, 200])
+@pytest.mark.slow
 def test_a_network_that_memorised_wrong_labels_stays_honest(unseen):
     sample, truth = made_up(count := 700)
     # The last layer shows the given label of each image it trained on, and a poor guess for any other.
@@ -162,6 +165,7 @@ def test_the_flag_meets_its_aim_in_the_hardest_held_out_domain():
     assert rule(abroad).attention[SERIOUS[truth] & (domains == 0)].mean() == pytest.approx(0.95, abs=0.005)
 
 
+@pytest.mark.slow
 def test_held_out_domains_make_a_model_honest_about_the_next_one():
     sample, truth = made_up(count := 900, flip=0)
     domains = np.r_[np.arange(count) % 3, np.full(2000, 3)]

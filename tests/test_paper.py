@@ -164,6 +164,7 @@ def test_the_stored_probes_vote_as_the_fitted_ones():
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_a_gpu_fits_the_same_probes(algorithm, monkeypatch):
     monkeypatch.setattr("sepl_core.method.paper.probing.WARM_UP_STEPS", 10)
     monkeypatch.setattr("sepl_core.method.paper.probing.ROUND_STEPS", 5)

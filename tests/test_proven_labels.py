@@ -55,6 +55,7 @@ def test_an_unclear_column_is_never_guessed(tmp_path, capsys, options, cause):
         studies.find("x")
 
 
+@pytest.mark.slow
 def test_a_proven_label_becomes_a_hard_case_and_no_answer_changes(run, demo_table, tmp_path):
     doubted = suspects(run)[:6]["image_id"].tolist()
 

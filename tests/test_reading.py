@@ -44,6 +44,7 @@ def test_each_image_gets_its_reads_from_people_who_have_not_seen_it(worklist):
             protocol.assign(worklist, "x", team, None, 10)
 
 
+@pytest.mark.slow
 def test_an_audit_finds_the_true_rate_and_only_the_adjudicator_changes_a_label(worklist, study):
     wrong = np.flatnonzero(study.table["drawn_as"] != study.table["label"])
     reading = protocol.assign(worklist, "audit", Team("L", ["A", "B"], "J", 2), None, 500)

@@ -45,6 +45,7 @@ def test_the_statistics_agree_with_scikit_learn_and_statsmodels():
     assert net_benefit(present, called, 0.2) == pytest.approx((true - false / 4) / 300)
 
 
+@pytest.mark.slow
 def test_the_report_holds_the_scored_answers_and_every_image(study, demo_table, tmp_path):
     def change(table):
         table.loc[:4, "label"] = ""
@@ -79,6 +80,7 @@ def test_the_report_holds_the_scored_answers_and_every_image(study, demo_table, 
     assert not re.search("SECRET|Hidden|synthetic_0|<b>|https?://", page)
 
 
+@pytest.mark.slow
 def test_evaluations_and_adaptations_have_reports_that_say_what_they_are(run, clinic_table, tmp_path):
     clinic = clinic_from(clinic_table, tmp_path)
     assert b"applied, unchanged" in report(evaluate(clinic, run, "tested"), ".html")

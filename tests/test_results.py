@@ -33,6 +33,7 @@ def calibration_error(rows):
 
 
 @pytest.mark.parametrize("each_domain", [False, True])
+@pytest.mark.slow
 def test_every_figure_can_be_recomputed_from_the_answers_file(study, run, tmp_path, each_domain):
     run = train(study, "each", Settings(backbone=TINY, each_domain=True)) if each_domain else run
     assert main(["answers", run.record.name, "--out", str(tmp_path / "answers.csv")]) == 0
@@ -87,6 +88,7 @@ def test_every_figure_can_be_recomputed_from_the_answers_file(study, run, tmp_pa
         assert wording.rate(result.accuracy.plain) in model_card(run.record).decode()
 
 
+@pytest.mark.slow
 def test_no_image_sets_the_rule_that_it_is_scored_by(study, monkeypatch):
     """Each rule is made to name a class of its own, which shows the images that it answered."""
     setters = []
@@ -102,6 +104,7 @@ def test_no_image_sets_the_rule_that_it_is_scored_by(study, monkeypatch):
         assert 20 < unseen.sum() < 60 and (scores.answers.named[unseen] == number % 4).all()
 
 
+@pytest.mark.slow
 def test_unfamiliar_images_are_measured_in_the_training_domains(study, demo_table, tmp_path):
     picture(0, (200, 200)).save(tmp_path / "stranger.png")
     stranger = pd.DataFrame({"image": [str(tmp_path / "stranger.png")], "label": "Red spot"})
@@ -110,6 +113,7 @@ def test_unfamiliar_images_are_measured_in_the_training_domains(study, demo_tabl
     assert 1 <= run.record.results[0].unfamiliar.hits <= 4
 
 
+@pytest.mark.slow
 def test_agreeing_with_the_model_in_review_does_not_raise_the_score(study, run):
     answers = run.scores.answers.take(run.scores.answers.held_out)
     missed = answers.take(answers.named != run.scores.original[answers.rows])
@@ -125,6 +129,7 @@ def test_agreeing_with_the_model_in_review_does_not_raise_the_score(study, run):
     assert (flipped.given != flipped.truth)[flipped.given >= 0].mean() == pytest.approx(0.2, abs=0.01)
 
 
+@pytest.mark.slow
 def test_excluding_what_the_model_missed_neither_shrinks_its_test_nor_makes_it_a_judge(study, run):
     within = run.scores.answers.take(~run.scores.answers.held_out)
     missed = within.rows[within.named != run.scores.original[within.rows]]
@@ -136,6 +141,7 @@ def test_excluding_what_the_model_missed_neither_shrinks_its_test_nor_makes_it_a
     assert again.labels.swaps_noticed.value < run.record.labels.swaps_noticed.value + 0.05
 
 
+@pytest.mark.slow
 def test_an_interval_that_reviewers_refuted_is_withdrawn(study, run):
     worklist = Worklist(run, study)
     rows = np.flatnonzero(run.scores.trained)[:100].tolist()
@@ -143,6 +149,7 @@ def test_an_interval_that_reviewers_refuted_is_withdrawn(study, run):
     assert tally(worklist, worklist.review_state()).limits is None
 
 
+@pytest.mark.slow
 def test_a_test_that_cannot_judge_is_named_and_never_quoted(study, demo_table, tmp_path):
     def north_as(label):
         return edited(
@@ -158,6 +165,7 @@ def test_a_test_that_cannot_judge_is_named_and_never_quoted(study, demo_table, t
     assert any("have no labels" in note for note in train(north_as(""), "no labels", HELD_OUT).record.notes)
 
 
+@pytest.mark.slow
 def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
     other = train(study, "other", replace(HELD_OUT, hold_out="South site"))
     assert compare.compare([run, other], held_out=True) is None
@@ -172,6 +180,7 @@ def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
     assert "cannot tell" in compare.conclusion(compare.compare([run, runs.find("run")], held_out=True))
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_run_is_tested_on_images_that_chose_nothing(study, demo_table, tmp_path, monkeypatch):
     study = edited(demo_table, tmp_path, lambda table: table[::3])
     monkeypatch.setattr(trainer, "FEWEST_UNSEEN", 5)
@@ -212,6 +221,7 @@ def test_one_unsafe_domain_is_not_hidden_by_the_others(run):
     assert statement.tone == verdict.BAD and "Outpost" in statement.detail
 
 
+@pytest.mark.slow
 def test_a_model_that_learnt_nothing_says_so(study, run, demo_table, tmp_path):
     assert verdict.against_commonest(run.record, run.record.results[-1]).tone == verdict.GOOD
     random = np.random.default_rng(0).permutation

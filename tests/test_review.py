@@ -120,6 +120,7 @@ def test_reviewers_at_once_lose_nothing(worklist):
     assert [len(answers) for answers in worklist.review_state().answers.values()] == [6] * 10
 
 
+@pytest.mark.slow
 def test_alpha_matches_crowd_kit():
     from crowdkit.metrics.data import alpha_krippendorff
 
@@ -134,6 +135,7 @@ def test_alpha_matches_crowd_kit():
     assert alpha([*items, ["0", ""]]) == (pytest.approx(alpha_krippendorff(table)), 60)
 
 
+@pytest.mark.slow
 def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklist, study, run, demo_table):
     rows = rows_in(worklist)[:20]
     before = tally(worklist, worklist.review_state())
@@ -161,6 +163,7 @@ def test_retraining_trusts_corrections_and_decisions_outlive_a_re_import(worklis
     assert comparison.images == 45 and not np.array_equal(run.scores.probabilities, retrained.scores.probabilities)
 
 
+@pytest.mark.slow
 def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
     flipped = train(study, "flipped", Settings(backbone=TINY, flip=0.3))
     worklist = Worklist(flipped, study)
@@ -170,6 +173,7 @@ def test_decisions_about_flipped_labels_never_reach_the_real_ones(study):
     assert export.corrected_table(study)["label"].equals(study.table["label"])
 
 
+@pytest.mark.slow
 def test_findings(study, demo_table, tmp_path):
     (folder := tmp_path / "more").mkdir()
     (folder / "copy.jpg").write_bytes(study.read(0))

@@ -59,6 +59,7 @@ def table(tmp_path):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.slow
 def test_variant_gives_the_same_study(table, name):
     table.write_bytes(VARIANTS[name])
     assert rows_of(import_study(table, "by table")) == rows_of(import_study(table.parent, "by folder")) == EXPECTED

@@ -31,6 +31,7 @@ def test_only_a_large_study_of_thumbnails_is_reduced(tmp_path, monkeypatch, side
     assert thumbnails.side_for(TINY, study) == 224
 
 
+@pytest.mark.slow
 def test_a_stored_model_sees_new_images_as_it_saw_its_thumbnails(tmp_path, monkeypatch):
     monkeypatch.setattr(thumbnails, "FEWEST_IMAGES", 8)
     study = study_of(tmp_path / "images", [28] * 24)

@@ -42,6 +42,7 @@ def test_the_cache_spares_the_network(study, run, monkeypatch):
 @pytest.mark.parametrize(
     "changes", [{}, {"preset": "best"}, {"preset": "paper", "rounds": 1}, {"learner": "erm", "steps": 5}], ids=str
 )
+@pytest.mark.slow
 def test_held_out_labels_change_no_model_threshold_or_suspect(study, demo_table, tmp_path, monkeypatch, changes):
     monkeypatch.setitem(PRESETS, "best", (TINY, CONVNEXT))
     settings = replace(HELD_OUT, **changes)
@@ -81,6 +82,7 @@ def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
     assert (split.train.tolist(), split.test.tolist()) == (list(range(5, 20)), list(range(20, 30)))
 
 
+@pytest.mark.slow
 def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_path):
     def change(table):
         table.loc[0, "label"] = "Rarity"
@@ -111,6 +113,7 @@ def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_p
         {"preset": "paper", "learner": "erm++", "steps": 5, "blocks": 1, "rounds": 1},
     ],
 )
+@pytest.mark.slow
 def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, tmp_path, changes):
     study = edited(demo_table, tmp_path, lambda table: table[::3])
     run = train(study, "other", replace(HELD_OUT, **changes))
@@ -128,6 +131,7 @@ def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, tmp_p
         assert np.array_equal(run.scores.revised[rows], assemble(study, Settings()).given[rows])
 
 
+@pytest.mark.slow
 def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_path):
     small = edited(demo_table, tmp_path, lambda table: table[::9].drop(columns="domain"))
     tuned = train(small, "whole", Settings(backbone=TINY, learner="coral", depth="whole", steps=2))

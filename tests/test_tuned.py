@@ -62,6 +62,7 @@ def test_a_small_study_is_not_tuned_and_is_told_so(study):
 
 
 @pytest.mark.parametrize("signal", [0.0, 2.5])
+@pytest.mark.slow
 def test_a_probe_counts_as_far_as_unseen_images_bear_it_out(signal):
     sample, truth = made_up(flip=0.1, signal=(0.1, 0.2, 0.3))
     frozen = fit(sample)
