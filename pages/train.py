@@ -33,8 +33,10 @@ PRETRAINED = "Pretrained"
 FINE_TUNED = "Fine-tune it first"
 OWN_CHECKPOINT = "My own checkpoint"
 DEPTHS = {"last": "The last blocks", "whole": "The whole network (needs a GPU)"}
+ROUNDS = "Each round sets the most doubtful labels aside, and learns again with a guess for those images."
+LEARNING = "MixMatch, which the paper uses, blends pairs of images. SoftMatch counts a guess less when it is unsure."
 
-Chosen = dict[str, Any]
+type Chosen = dict[str, Any]
 """Some of the fields of Settings."""
 
 
@@ -101,12 +103,13 @@ def ask_fine_tuning() -> Chosen:
 
 
 def ask_paper_options() -> Chosen:
-    def one_of(title: str, names: dict[str, str]) -> str:
-        return st.selectbox(title, names, format_func=names.__getitem__)
+    def one_of(title: str, names: dict[str, str], **options: Any) -> str:
+        return st.selectbox(title, names, format_func=names.__getitem__, **options)
 
+    rounds = st.slider("Rounds", 0, 10, Settings.rounds, help=ROUNDS)
     return {
-        "rounds": st.slider("Rounds", 0, 10, Settings.rounds),
-        "semi_supervised": one_of("Learning in the rounds", SEMI_SUPERVISED),
+        "rounds": rounds,
+        "semi_supervised": one_of("Learning in the rounds", SEMI_SUPERVISED, help=LEARNING, disabled=not rounds),
         "voters": st.slider("Voters, deepest first", 1, 7, Settings.voters),
         "train_aggregator": one_of("Merging votes in training", AGGREGATORS),
         "aggregator": one_of("Merging votes for answers", AGGREGATORS),
@@ -139,7 +142,8 @@ def ask_advanced(preset: str) -> Chosen:
 
 def suggested_name(study: Study, settings: Settings) -> str:
     without = f"without {settings.hold_out[:30]}" if settings.hold_out else ""
-    about = [settings.method_name.capitalize(), without, study.info.name[:40]]
+    method = settings.method_in_full
+    about = [method[0].upper() + method[1:], without, study.info.name[:40]]
     return runs.unused_name(", ".join(filter(None, about)))
 
 

@@ -129,6 +129,13 @@ class Settings:
         network = LEARNERS[self.learner] if self.learner else "own network" if self.checkpoint else None
         return f"{self.preset} on {network}" if network else self.preset
 
+    @property
+    def method_in_full(self) -> str:
+        """For the screens, where two runs that learnt differently must not read alike."""
+        if self.has_rounds and self.semi_supervised != Settings.semi_supervised:
+            return f"{self.method_name} with {SEMI_SUPERVISED[self.semi_supervised]}"
+        return self.method_name
+
 
 def tuning_views(images: int) -> int:
     """How many views of its images a tuned network learns from."""

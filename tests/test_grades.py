@@ -269,7 +269,8 @@ def test_the_site_and_the_reader_that_grade_high_are_named(table, tmp_path):
     (by_site,) = leanings.compare(run, studies.find("eyes"))
     (sentence,) = by_site.findings
     assert sentence.startswith("“West” gives higher grades than the other sites") and "camera" in by_site.doubt
-    assert sentence in report(run, ".html").decode()
+    page = report(run, ".html").decode()
+    assert sentence in page and "Bonferroni" in page
 
     rng = np.random.default_rng(0)
     habits = {"Ann": 0, "Bo": 0.6, "Cy": 0}

@@ -1,5 +1,6 @@
 import io
 import re
+from dataclasses import replace
 
 import docx
 import numpy as np
@@ -14,6 +15,8 @@ from sepl_core.clinic.evaluate import evaluate
 from sepl_core.reporting import tables
 from sepl_core.reporting.report import checklist
 from sepl_core.reporting.report.build import report
+from sepl_core.reporting.report.methods import methods
+from sepl_core.reporting.report.subject import Subject
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.state import EXCLUDE
 from sepl_core.review.worklist import Worklist
@@ -87,6 +90,23 @@ def test_evaluations_and_adaptations_have_reports_that_say_what_they_are(run, cl
     assert list(word_tables(report(adapt(clinic, run, "adapted"), ".DOCX"))["Model"].index) == ["Before", "After"]
     with pytest.raises(SeplError, match=r"\.docx or \.html"):
         report(run, ".pdf")
+
+
+@pytest.mark.parametrize(
+    ("changes", "said", "unsaid"),
+    [
+        ({"preset": "paper", "rounds": 0}, "no semi-supervised round", "MixMatch"),
+        ({"preset": "paper", "semi_supervised": "softmatch"}, "3 rounds of SoftMatch", "MixMatch"),
+        ({"learner": "erm"}, "its last block had been fine-tuned", "the first"),
+        ({}, "pretrained and frozen", "Kappa"),
+    ],
+)
+def test_the_methods_name_only_the_steps_that_the_run_took(run, changes, said, unsaid):
+    subject = Subject(run)
+    subject.record = replace(run.record, settings=replace(run.settings, **changes))
+    text = " ".join(paragraph.text for paragraph in methods(subject))
+    assert said in text and unsaid not in text
+    assert ("SoftMatch" in subject.record.method) == ("SoftMatch" in text)
 
 
 def test_the_appendix_names_every_item_of_both_checklists():

@@ -5,6 +5,7 @@ import numpy as np
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.similarity import Embedder
 from sepl_core.workspace import model_file, runs
+from sepl_core.workspace.records import TRAINED
 from sepl_core.workspace.runs import Run
 from sepl_core.workspace.studies import Study
 
@@ -12,7 +13,8 @@ from sepl_core.workspace.studies import Study
 def can_lend(run: Run, borrower: Diagnoser) -> bool:
     """Whether a model without a study can show this run's cases: they have its classes, and were seen as it sees."""
     frozen = [backbone for backbone in borrower.model.backbones if not backbone.cut]
-    both_stock = run.record.method == run.settings.preset and not any(backbone.state for backbone in frozen)
+    lender_is_stock = run.record.kind == TRAINED and not (run.settings.learner or run.settings.checkpoint)
+    both_stock = lender_is_stock and not any(backbone.state for backbone in frozen)
     return (
         both_stock
         and run.settings.backbones == tuple(backbone.name for backbone in frozen)

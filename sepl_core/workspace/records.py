@@ -138,7 +138,7 @@ class Record:
     def method(self) -> str:
         """How the run was made, in a few words."""
         others = {EVALUATION: f"a test of {self.source_name}", ADAPTED: f"adapted from {self.source_name}"}
-        return others.get(self.kind, self.settings.method_name)
+        return others.get(self.kind, self.settings.method_in_full)
 
     @property
     def is_tuned(self) -> bool:

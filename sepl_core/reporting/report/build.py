@@ -6,7 +6,7 @@ import pandas as pd
 from sepl_core import wording
 from sepl_core.data import columns, patients, splits
 from sepl_core.errors import SeplError
-from sepl_core.reporting import decision, grades, leanings, tables, verdict
+from sepl_core.reporting import decision, grades, tables, verdict
 from sepl_core.reporting.report import checklist, cohort, document, figures
 from sepl_core.reporting.report.document import Block, Heading, Paragraph, Picture, Table
 from sepl_core.reporting.report.methods import methods
@@ -117,7 +117,7 @@ def _grades(subject: Subject) -> list[Block]:
             f"Each grade or worse, with counts and 95% intervals. {grades.CUTOFFS}", grades.by_cutoff(record, figures)
         ),
     ]
-    for compared in leanings.compare(subject.run, subject.study):
+    for compared in subject.leanings:
         blocks.append(Paragraph(compared.conclusion + f" {compared.doubt}" * bool(compared.findings)))
         if len(compared.table):
             blocks.append(Table(compared.caption, compared.table))

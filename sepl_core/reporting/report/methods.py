@@ -1,10 +1,11 @@
 """The methods, written from a run's settings."""
 
+from sepl_core.reporting.leanings import LIKE_IMAGES, SAME_IMAGES
 from sepl_core.reporting.report.document import Paragraph
 from sepl_core.reporting.report.subject import Subject
 from sepl_core.scoring.excess import FALSE_ALARMS
 from sepl_core.scoring.results import FOLDS, POOLED
-from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SEMI_SUPERVISED, SMALL_VIT
+from sepl_core.settings import AGGREGATORS, BASE_VIT, CONVNEXT, LEARNERS, RESNET, SEMI_SUPERVISED, SMALL_VIT, Settings
 from sepl_core.wording import aim, counted, listed
 from sepl_core.workspace.records import ADAPTED, EVALUATION, TRAINED, Record
 
@@ -15,13 +16,19 @@ STATISTICS = (
     "Balanced accuracy is the mean sensitivity of the classes that occur. PPV and NPV hold only for this test's mix of "
     "diagnoses. Images that the model called unfamiliar are counted with their answers. Nothing was imputed."
 )
-GRADES = (
-    " Kappa has quadratic weights, and a Wilson interval at the sample size that its delta-method variance between "
-    "lesions or patients implies. Readers were compared on the images that they shared. Sources without shared images "
-    "were compared both at the same apparent severity and at the same grade, where severity is a cross-validated "
-    "ridge regression on the frozen features, fitted within sources; the interval spans both. Those intervals hold "
-    f"together at {1 - FALSE_ALARMS:.0%} (Bonferroni)."
+KAPPA = (
+    "Kappa has quadratic weights, and a Wilson interval at the sample size that its delta-method variance between "
+    "lesions or patients implies."
 )
+COMPARISONS = {
+    SAME_IMAGES: "The {word}s were compared on the images that they shared.",
+    LIKE_IMAGES: (
+        "The {word}s share no images, and were compared both at the same apparent severity and at the same grade, "
+        "where severity is a cross-validated ridge regression on the frozen features, fitted within {word}s; "
+        "the interval spans both."
+    ),
+}
+JOINT_INTERVALS = f"The intervals of each such table hold together at {1 - FALSE_ALARMS:.0%} (Bonferroni)."
 
 
 def methods(subject: Subject) -> list[Paragraph]:
@@ -30,16 +37,26 @@ def methods(subject: Subject) -> list[Paragraph]:
         Paragraph(" ".join(filter(None, [_network(record), _probes(record), _adaptation(record)])), "Model."),
         Paragraph(_output(record), "Output."),
         Paragraph(_test(subject), "Test."),
-        Paragraph(STATISTICS + GRADES * bool(record.grades), "Statistics."),
+        Paragraph(_statistics(subject), "Statistics."),
     ]
+
+
+def _statistics(subject: Subject) -> str:
+    """Only what this report goes on to show."""
+    sentences = [STATISTICS]
+    if subject.result.grades:
+        sentences.append(KAPPA)
+        if tabled := [one for one in subject.leanings if len(one.table)]:
+            sentences += [COMPARISONS[one.basis].format(word=one.word) for one in tabled]
+            sentences.append(JOINT_INTERVALS)
+    return " ".join(sentences)
 
 
 def _network(record: Record) -> str:
     settings = record.settings
     names = listed([NETWORKS.get(name, name) for name in settings.backbones], "and")
     if settings.learner:
-        part = "all layers" if settings.depth == "whole" else f"the last {counted(settings.blocks, 'block')}"
-        state = f"of which {part} of the first were fine-tuned with {LEARNERS[settings.learner]}"
+        state = f"after {_fine_tuned_part(settings)} had been fine-tuned with {LEARNERS[settings.learner]}"
     else:
         state = "with the authors' own weights" if settings.checkpoint else "pretrained and frozen"
     side = record.reduced_side
@@ -51,14 +68,29 @@ def _network(record: Record) -> str:
     )
 
 
+def _fine_tuned_part(settings: Settings) -> str:
+    whose = "its" if len(settings.backbones) == 1 else "the first one's"
+    if settings.depth == "whole":
+        return f"all {whose} layers"
+    return f"{whose} last block" if settings.blocks == 1 else f"{whose} last {settings.blocks} blocks"
+
+
+def _rounds(settings: Settings) -> str:
+    if not settings.has_rounds:
+        return "on the labels as given, with no semi-supervised round"
+    return (
+        f"with {counted(settings.rounds, 'round')} of {SEMI_SUPERVISED[settings.semi_supervised]}, in which up to "
+        f"{settings.gamma:.0%} of the images, those most in doubt, lost their labels"
+    )
+
+
 def _probes(record: Record) -> str:
     settings = record.settings
     if settings.preset == "paper":
         voters = [member.name for member in record.members if member.influence]
         text = (
-            f"Linear probes on its layers were trained with {counted(settings.rounds, 'round')} of "
-            f"{SEMI_SUPERVISED[settings.semi_supervised]}, in which up to {settings.gamma:.0%} of the images, those "
-            f"most in doubt, lost their labels. The votes of {listed(voters, 'and')} were merged by "
+            f"Linear probes on its layers were trained {_rounds(settings)}. "
+            f"The votes of {listed(voters, 'and')} were merged by "
             f"{AGGREGATORS[settings.aggregator].lower().replace('dawid-skene', 'Dawid-Skene')}. This follows Lu and "
             "Wang (arXiv 2512.10818), with the departures that SEPL's manual lists."
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from sepl_core.errors import SeplError
 from sepl_core.reporting import tables
+from sepl_core.reporting.leanings import Compared, compare
 from sepl_core.scoring.diagnostic import Calls
 from sepl_core.workspace.runs import Run
 
@@ -35,6 +36,10 @@ class Subject:
     def has_flag(self) -> bool:
         """Whether the test holds both serious and other cases."""
         return bool(self.result.flagged.total and self.result.cleared.total)
+
+    @cached_property
+    def leanings(self) -> list[Compared]:
+        return compare(self.run, self.study)
 
     @cached_property
     def rarest(self) -> int:
