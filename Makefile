@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 # The test install compiles nothing, so each module must be allowed to keep its bytecode on first use.
@@ -20,13 +20,13 @@ test: .venv/dev
 quick: .venv/dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear .venv
 
-.venv/app: requirements.txt pyproject.toml | $(BIN)/python
+.venv/app: requirements.txt pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-.venv/dev: requirements.txt pyproject.toml | $(BIN)/python
+.venv/dev: requirements.txt pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
 	touch $@ .venv/app

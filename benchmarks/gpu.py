@@ -68,8 +68,8 @@ SIZES = {
     "full": Size(SMALL_VIT, RESNET, "resnet10t.c3_in1k", 20, 4, 10_015, 1536),
     "tiny": Size("test_vit3.r160_in1k", "test_resnet.r160_in1k", "test_resnet.r160_in1k", 10, 2, 150, 16),
 }
-Work = Callable[[], np.ndarray]
-Prepare = Callable[[bool], Work]
+type Work = Callable[[], np.ndarray]
+type Prepare = Callable[[bool], Work]
 """Told whether this is the side under test. Only the work that it returns is timed."""
 
 

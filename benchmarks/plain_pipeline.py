@@ -45,7 +45,8 @@ def backbone(name: str, classes: int = 0) -> Any:
 
 @torch.no_grad()
 def features(model: Any, items: Sequence[Path] | np.ndarray) -> np.ndarray:
-    loader = torch.utils.data.DataLoader(Images(items), batch_size=32, num_workers=2)
+    workers = 2 if DEVICE == "cuda" else 0  # on a CPU they would take seconds to start, and then the network's cores
+    loader = torch.utils.data.DataLoader(Images(items), batch_size=32, num_workers=workers)
     return torch.cat([model(batch.to(DEVICE)).cpu() for batch in loader]).numpy()
 
 

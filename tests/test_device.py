@@ -71,7 +71,7 @@ def test_an_unused_nvidia_card_is_named_with_its_remedy(undecided, build, advice
     undecided.setattr(subprocess, "run", lambda *_, **__: subprocess.CompletedProcess([], 0, b"NVIDIA RTX 4060\r\n"))
     chosen, unused, remedy = device.choice()
     assert chosen == device.CPU and "NVIDIA RTX 4060 is not used" in unused and advice in unused
-    wheel = f"torch=={torch.__version__.partition('+')[0]}+cu130"
+    wheel = f"torch=={torch.__version__.partition('+')[0]}+cu132"
     assert shlex.split(remedy)[:5] == ([] if build else [sys.executable, "-m", "pip", "install", wheel])
 
 

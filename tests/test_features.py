@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,6 +16,7 @@ from sepl_core.data.decode import square
 from sepl_core.features import kept, network, runtime, weights
 from sepl_core.features.cache import CHUNK, Cache, fill
 from sepl_core.features.encoder import Encoder
+from sepl_core.features.pooling import Cut
 from sepl_core.settings import SMALL_VIT
 from tests.conftest import TINY, picture
 
@@ -60,6 +62,21 @@ def test_a_converted_network_is_kept_until_it_is_damaged(monkeypatch, tmp_path):
         file.seek(20_000_100)
         file.write(b"damage")
     assert np.array_equal(answer(), first) and len(built) == 2
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is for x86 only")
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"side": 168}, {"cut": Cut(2, 4)}], ids=str)
+def test_a_network_converts_while_another_session_draws_its_maps(options):
+    net = Encoder(SMALL_VIT, **options).network
+    pixels = torch.from_numpy(PIXELS[:1])
+    expected = net.look(pixels)[1]
+    with ThreadPoolExecutor(1) as other:
+        converted = other.submit(runtime.runner_for, lambda: net)
+        while not converted.done():
+            assert torch.equal(net.look(pixels)[1], expected)
+            wait([converted], 0.3)
+    assert isinstance(converted.result(), runtime.OpenVinoRunner)
 
 
 def test_running_out_of_memory_shrinks_the_batch():

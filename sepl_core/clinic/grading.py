@@ -1,7 +1,6 @@
 """The grades of a model at a study, where either may have grades that the other lacks."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,9 +13,6 @@ from sepl_core.workspace.scores import Scores
 
 OTHER_ORDER = "The study puts the grades in another order than the model does. These results follow the model's."
 NO_ORDER = "There are no figures for grades, since the model has classes that the study's order does not place."
-
-Item = TypeVar("Item")
-Table = TypeVar("Table", Scores, Answers)
 
 
 def conflict(model: Record, study: list[str]) -> str:
@@ -51,7 +47,7 @@ def in_grade_order(record: Record, scores: Scores) -> tuple[Record, Scores]:
         )
         return replace(one, confusion=_square(one.confusion, order), classes=_taken(one.classes, order), grades=grades)
 
-    def moved(table: Table, by_class: tuple[str, ...], of_classes: tuple[str, ...]) -> Table:
+    def moved[Table: (Scores, Answers)](table: Table, by_class: tuple[str, ...], of_classes: tuple[str, ...]) -> Table:
         """The fields `by_class` have a column for each class, and those `of_classes` hold classes."""
         changes = {name: getattr(table, name)[:, order] for name in by_class}
         for name in of_classes:
@@ -98,9 +94,9 @@ def _order(classes: list[str], grades: list[str]) -> list[int]:
     return [classes.index(label) for label in dict.fromkeys([*grades, *classes]) if label in classes]
 
 
-def _taken(items: list[Item], order: list[int]) -> list[Item]:
+def _taken[Item](items: list[Item], order: list[int]) -> list[Item]:
     return [items[index] for index in order]
 
 
-def _square(matrix: list[list[Item]], order: list[int]) -> list[list[Item]]:
+def _square[Item](matrix: list[list[Item]], order: list[int]) -> list[list[Item]]:
     return [_taken(row, order) for row in _taken(matrix, order)]

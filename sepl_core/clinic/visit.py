@@ -43,7 +43,7 @@ class Visit:
         self.grades = grading.merged(self.about, self.own_grades)
         self._take_classes([label for label, known in self.class_map.items() if not known])
 
-    def taught_by(self, rows: np.ndarray) -> "Visit":
+    def taught_by(self, rows: np.ndarray) -> Visit:
         """With only those new classes that occur among `rows`. Images of the others count as unlabelled."""
         taught = {self.data.classes[label] for label in self.data.best_labels[rows]}
         narrowed = copy.copy(self)

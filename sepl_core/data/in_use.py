@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
 
 from sepl_core.data.sources import close_zips
 
@@ -18,8 +17,6 @@ CHANGE_TRIES = 200
 READ_TRIES = 10
 """A replacement is over in an instant, and a file that is barred for good must not hold up every list."""
 REFUSED = "it is open in another program or another SEPL window, or is protected. Close it there and try again"
-
-T = TypeVar("T")
 
 
 def move(source: Path, target: Path) -> Path:
@@ -45,7 +42,7 @@ def read_bytes(path: Path) -> bytes:
     return _patiently(path.read_bytes, path, READ_TRIES)
 
 
-def _patiently(action: Callable[[], T], path: Path, tries: int) -> T:
+def _patiently[T](action: Callable[[], T], path: Path, tries: int) -> T:
     while True:
         try:
             return action()

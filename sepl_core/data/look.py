@@ -29,7 +29,7 @@ class Look:
     medians: dict[str, float]
     deviations: dict[str, float]
 
-    def differences(self, other: "Look") -> list[str]:
+    def differences(self, other: Look) -> list[str]:
         """How `other` looks beside this, the largest difference first."""
         gaps = {
             name: (other.medians[name] - median) / max(self.deviations[name], LEAST_DEVIATION)

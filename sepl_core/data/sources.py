@@ -23,7 +23,7 @@ UNREADABLE_ZIP = "This zip is damaged or lies inside another zip. Unpack the out
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, KeyError)
 
 
-Location = tuple[str, str]
+type Location = tuple[str, str]
 """A file's path and member."""
 
 

@@ -45,7 +45,7 @@ class Answer:
     """For several photos of one lesion: those that need attention though their mean does not."""
     other_camera: bool = False
     """The right kind of image, with a look that the training images lack."""
-    from_image: "Answer | None" = None
+    from_image: Answer | None = None
     """Where the patient's details went into this answer, the one without them."""
 
     @property

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.features.pooling import SIDE, Activation, pool
+from sepl_core.features.runtime import ONE_AT_A_TIME
 from sepl_core.method.common.outcome import Panel
 
 BLUR = 0.025
@@ -66,9 +67,7 @@ def _layer_outputs(diagnoser: Diagnoser, pixels: np.ndarray) -> list[Activation 
     found: list[Activation | Tensor] = []
     for encoder in diagnoser.encoders:
         network = encoder.network
-        with torch.no_grad():
-            inputs = network.normalise(torch.tensor(pixels[None], device=network.mean.device))
-            taken, logits = network.activations(inputs)
+        taken, logits = network.look(torch.tensor(pixels[None]))
         for one in taken:
             found.append(one._replace(grid=one.grid.cpu(), token=None if one.token is None else one.token.cpu()))
         if network.has_head:
@@ -84,7 +83,7 @@ def _layer_map(panel: Panel, member: int, activation: Activation, target: int) -
 
     probe = _Probe(panel, member, activation)
     offsets = (activation.grid - probe.mean.detach()).permute(0, 3, 1, 2).requires_grad_()
-    with torch.enable_grad(), HiResCAM(probe, [probe.tap]) as cam:
+    with ONE_AT_A_TIME, torch.enable_grad(), HiResCAM(probe, [probe.tap]) as cam:
         return _finished(cam(offsets, [ClassifierOutputTarget(target)])[0])
 
 

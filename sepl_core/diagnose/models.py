@@ -50,7 +50,7 @@ def _checked(data: bytes, run: Run | None) -> Model:
         for backbone in model.backbones:
             if backbone.hub_digest:
                 weights.full_name(backbone.name)
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         sound = False
     if not sound:
         raise SeplError(model_file.DAMAGED)

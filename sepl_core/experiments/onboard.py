@@ -45,7 +45,7 @@ POOLED_IMAGES = 4000
 BALANCED = "balanced accuracy"
 LEGEND = "onboard: per cent; the mean of {draws} draws. Half of each clinic's lesions are the test."
 
-Figures = dict[str, float]
+type Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Labelled(NamedTuple):
     features: np.ndarray
     labels: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Labelled":
+    def take(self, rows: np.ndarray | slice) -> Labelled:
         return Labelled(self.features[rows], self.labels[rows])
 
 

@@ -10,7 +10,7 @@ from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset
 from sepl_core.training.trainer import Prepared, Trained
 
-Figures = dict[str, float | list[list[int]]]
+type Figures = dict[str, float | list[list[int]]]
 """Shares from 0 to 1 by name, and `confusion`, whose counts add up over domains."""
 SURE = 0.9
 """A p_wrong above this is an accusation."""

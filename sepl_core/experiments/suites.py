@@ -21,7 +21,7 @@ from sepl_core.settings import Settings
 from sepl_core.training.record import learning_curve_of
 from sepl_core.training.trainer import Prepared, Trained, Trainer
 
-Table = dict[str, Figures]
+type Table = dict[str, Figures]
 """Figures by the name of the method."""
 REVIEWED = (0.1, 0.25)
 """Shares of the images after which the simulated reviewer stops."""

@@ -20,7 +20,7 @@ RATES = (1e-5, 3e-4)
 WEIGHT_DECAYS = (1e-6, 1e-2)
 """The ranges that the paper searches."""
 
-BySeed = dict[int, dict[str, Any]]
+type BySeed = dict[int, dict[str, Any]]
 """A figure for each seed and held-out domain."""
 
 

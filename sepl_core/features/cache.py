@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 from sepl_core.data import in_use
 
-T = TypeVar("T")
 CHUNK = 128
 
 
@@ -34,7 +32,7 @@ class Cache:
         rows = [(key, _crc(key, data), data) for key, data in items]
         self._use(lambda db: db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows))
 
-    def _use(self, action: Callable[[sqlite3.Connection], T], retry: bool = True) -> T:
+    def _use[T](self, action: Callable[[sqlite3.Connection], T], retry: bool = True) -> T:
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as db, db:
                 db.execute("CREATE TABLE IF NOT EXISTS vectors (key PRIMARY KEY, crc, data)")

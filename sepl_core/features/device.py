@@ -16,8 +16,8 @@ from sepl_core.errors import SeplError
 CPU = torch.device("cpu")
 VARIABLE = "SEPL_DEVICE"
 KINDS = ("cpu", "cuda", "mps")
-CUDA_BUILD = "cu130"
-"""Published for every torch from 2.11, and runs on cards from the GTX 16 series on."""
+CUDA_BUILD = "cu132"
+"""Published for every torch from 2.12, and runs on cards from the GTX 16 series on."""
 DRIVER_SECONDS = 10
 """How long a broken driver may take to name its card."""
 
@@ -117,7 +117,7 @@ def _nvidia_card() -> str:
     command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
     try:
         names = subprocess.run(command, capture_output=True, check=True, timeout=DRIVER_SECONDS).stdout
-    except (OSError, subprocess.SubprocessError):
+    except OSError, subprocess.SubprocessError:
         return ""
     return names.decode(errors="replace").partition("\n")[0].strip()
 

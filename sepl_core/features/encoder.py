@@ -12,7 +12,7 @@ import numpy as np
 
 from sepl_core.data import decode
 from sepl_core.errors import SeplError
-from sepl_core.features import weights
+from sepl_core.features import runtime, weights
 from sepl_core.features.cache import Cache, fill
 from sepl_core.features.kept import kept
 from sepl_core.features.pooling import SIDE, Cut, Layer
@@ -20,7 +20,6 @@ from sepl_core.progress import Progress, silent
 
 if TYPE_CHECKING:
     from sepl_core.features.network import Network
-    from sepl_core.features.runtime import Runner
 
 RECIPE = "squash to 224; token, mean, centre, spread; 1"
 """Part of every cache key. Change it with the resizing, the taps or the pooling."""
@@ -56,14 +55,14 @@ class Encoder:
         self.digest = _digest([*identity, decode.VERSION])
         """Names what is computed from image files: features, activations and checkpoints."""
         self._network: Network | None = None
-        self._runner: Runner | None = None
+        self._runner: runtime.Runner | None = None
         self._lock = threading.RLock()
 
     @property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         from sepl_core.features import network  # timm takes seconds to import
 
-        with self._lock:
+        with self._lock, runtime.ONE_AT_A_TIME:
             if self._network is None:
                 self._network = (
                     network.from_checkpoint(self.name, self.state, self.classes)
@@ -74,8 +73,6 @@ class Encoder:
 
     def run(self, loaders: Iterable[Callable[[], np.ndarray]]) -> Iterator[np.ndarray]:
         """A float16 vector for each image, with nothing written to disk."""
-        from sepl_core.features import runtime
-
         with self._lock:
             self._runner = self._runner or runtime.runner_for(lambda: self.network, self._kept_as)
         return map(to_half, self._runner(loaders))

@@ -2,8 +2,8 @@
 
 import math
 import re
-import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 import timm
@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from sepl_core.errors import SeplError
 from sepl_core.features import weights
 from sepl_core.features.pooling import SIDE, Activation, Cut, Layer, pool
+from sepl_core.features.runtime import ONE_AT_A_TIME
 
 DEPTHS = 6
 TORCHVISION = "torchvision:"
@@ -47,7 +48,6 @@ class Network(nn.Module):
         else:
             deep = list(getattr(net, "blocks", [])) if _is_vit(net) else [b for b in self.blocks if [*b.parameters()]]
             self.taps = list(dict.fromkeys(deep[math.ceil(len(deep) * n / DEPTHS) - 1] for n in range(1, DEPTHS + 1)))
-        self.lock = threading.Lock()
 
     def normalise(self, pixels: Tensor) -> Tensor:
         inputs = ((pixels.float() - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last in memory
@@ -60,13 +60,10 @@ class Network(nn.Module):
     ) -> tuple[list[Activation], Tensor]:
         """What the taps put out while `body`, by default the whole network, runs; and its own output."""
         taken: list[Tensor] = []
-        with self.lock:  # another session's forward pass would fire these hooks too
-            hooks = [tap.register_forward_hook(lambda _tap, _input, output: taken.append(output)) for tap in self.taps]
-            try:
-                output = (body or self.net)(inputs)
-            finally:
-                for hook in hooks:
-                    hook.remove()
+        with ONE_AT_A_TIME, ExitStack() as hooks:
+            for tap in self.taps:
+                hooks.enter_context(tap.register_forward_hook(lambda _tap, _input, output: taken.append(output)))
+            output = (body or self.net)(inputs)
         found = [self._as_activation(tensor) for tensor in taken]
         return [*found, found[-1]._replace(mean_only=True)] if self.is_resnet else found, output
 
@@ -75,14 +72,21 @@ class Network(nn.Module):
         return torch.cat([*map(pool, found), *([logits.float()] if self.has_head else [])], dim=1)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if not self.cut or self.cut.turns == 1:
-            return self.pooled(self.normalise(pixels))
-        across = pixels.transpose(1, 2)
-        turned = torch.cat([pixels, across.flip(1), pixels.flip(1, 2), across.flip(2)])
-        return self.pooled(self.normalise(turned)).unflatten(0, (self.cut.turns, -1)).mean(0)
+        with ONE_AT_A_TIME:
+            if not self.cut or self.cut.turns == 1:
+                return self.pooled(self.normalise(pixels))
+            across = pixels.transpose(1, 2)
+            turned = torch.cat([pixels, across.flip(1), pixels.flip(1, 2), across.flip(2)])
+            return self.pooled(self.normalise(turned)).unflatten(0, (self.cut.turns, -1)).mean(0)
+
+    @torch.no_grad()
+    def look(self, pixels: Tensor) -> tuple[list[Activation], Tensor]:
+        """The activations and the network's own output, for pixels on any device."""
+        with ONE_AT_A_TIME:
+            return self.activations(self.normalise(pixels.to(self.mean.device)))
 
     def layers(self) -> list[Layer]:
-        found, logits = self.activations(self.normalise(torch.zeros(1, SIDE, SIDE, 3, device=self.mean.device)))
+        found, logits = self.look(torch.zeros(1, SIDE, SIDE, 3))
         layers = [
             Layer(
                 f"Layer {n}", pool(one).shape[1], one.grid.shape[-1] * (1 if one.token is None else 2), n / len(found)

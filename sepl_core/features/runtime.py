@@ -2,16 +2,16 @@
 
 import itertools
 import logging
+import operator
 import os
 import platform
 import sys
 import threading
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,15 +22,15 @@ from sepl_core.features import device
 from sepl_core.features.kept import kept
 from sepl_core.features.pooling import SIDE
 
-Loader = Callable[[], np.ndarray]
-Runner = Callable[[Iterable[Loader]], Iterator[np.ndarray]]
+type Loader = Callable[[], np.ndarray]
+type Runner = Callable[[Iterable[Loader]], Iterator[np.ndarray]]
 """Yields one feature vector for each loader, in order."""
-T = TypeVar("T")
 TOLERANCE = 0.08
 """The relative difference from torch that bfloat16 can explain."""
 WORKERS = os.cpu_count() or 1
-_TRACING = threading.Lock()
-"""torch keeps the module that it traces in a global."""
+ONE_AT_A_TIME = threading.RLock()
+"""Held by whatever runs a torch module in the app. Hooks fire for every thread's pass, and while torch exports a
+network it swaps that one's weights for stand-ins and patches every other."""
 
 
 def runner_for(network: Callable[[], nn.Module], key: str = "") -> Runner:
@@ -43,19 +43,10 @@ def runner_for(network: Callable[[], nn.Module], key: str = "") -> Runner:
     return TorchRunner(network())
 
 
-def ahead(tasks: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
+def ahead[T](tasks: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
     """Results in order, with at most `depth` tasks started and not yet taken."""
-    pending: deque[Future[T]] = deque()
-    pool = ThreadPoolExecutor(2 * WORKERS)
-    try:
-        for task in tasks:
-            pending.append(pool.submit(task))
-            if len(pending) >= depth:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ThreadPoolExecutor(2 * WORKERS) as pool:
+        yield from pool.map(operator.call, tasks, buffersize=depth)
 
 
 class TorchRunner:
@@ -66,7 +57,7 @@ class TorchRunner:
 
     def __call__(self, loaders: Iterable[Loader]) -> Iterator[np.ndarray]:
         images = ahead(loaders, 3 * self.batch)  # decoding goes on while the device works
-        while batch := list(itertools.islice(images, self.batch)):
+        while batch := list(itertools.islice(images, self.batch)):  # which may shrink on the way
             yield from self._run(torch.from_numpy(np.stack(batch)))
 
     def _run(self, inputs: torch.Tensor) -> np.ndarray:
@@ -143,6 +134,5 @@ def _test_image() -> torch.Tensor:
 def _converted(network: nn.Module, example: torch.Tensor) -> Any:
     import openvino
 
-    with _TRACING, warnings.catch_warnings(action="ignore"), torch.no_grad():
-        traced = torch.jit.trace(network, example, check_trace=False)
-        return openvino.convert_model(traced, input=list(example.shape), example_input=example)
+    with ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), torch.no_grad():
+        return openvino.convert_model(torch.export.export(network, (example,)), input=list(example.shape))

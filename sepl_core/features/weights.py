@@ -15,7 +15,7 @@ from sepl_core.data.download import CHUNK_BYTES
 from sepl_core.errors import SeplError, is_out_of_memory
 from sepl_core.progress import Progress, silent
 
-State = dict[str, torch.Tensor]
+type State = dict[str, torch.Tensor]
 FILE = "model.safetensors"
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sepl_core.data import in_use
 
-State = dict[str, Tensor]
+type State = dict[str, Tensor]
 
 
 class Checkpoint:
@@ -54,7 +54,7 @@ class Checkpoint:
                 for name in file.offset_keys():
                     part, _, key = name.partition("/")
                     states.setdefault(part, {})[key] = file.get_tensor(name).clone()
-        except (FileNotFoundError, SafetensorError):
+        except FileNotFoundError, SafetensorError:
             return 0
         self.best = states["best"]
         if scaling:  # only float16 has any

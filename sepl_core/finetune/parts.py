@@ -16,8 +16,8 @@ from sepl_core.features.encoder import Encoder, to_half
 from sepl_core.features.network import Network
 from sepl_core.features.pooling import SIDE, Layer
 
-Load = Callable[[int], np.ndarray]
-Tick = Callable[[int, int], None]
+type Load = Callable[[int], np.ndarray]
+type Tick = Callable[[int, int], None]
 
 
 class Whole(nn.Module):

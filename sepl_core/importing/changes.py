@@ -39,7 +39,7 @@ class Draft:
         self.target = target
 
     @classmethod
-    def write(cls, folder: Path, target: Path, info: Info, content: Content, note: Note | None) -> "Draft":
+    def write(cls, folder: Path, target: Path, info: Info, content: Content, note: Note | None) -> Draft:
         """A new study has no note."""
         if note:
             info.change = note.sentences or info.change

@@ -21,8 +21,8 @@ ANY = "..."
 FEWEST_PATIENTS = 3
 """In each class, for folders of unknown meaning to be taken for patients unasked."""
 
-Path = tuple[str, ...]
-Pattern = tuple[str, ...]
+type Path = tuple[str, ...]
+type Pattern = tuple[str, ...]
 
 
 class Folders:

@@ -17,7 +17,7 @@ from sepl_core.importing.stored_plan import roles_of
 from sepl_core.workspace import studies
 from sepl_core.workspace.studies import PASSED_OVER, Content, Info, Study
 
-Write = Callable[[pd.DataFrame, np.ndarray, pd.DataFrame], None]
+type Write = Callable[[pd.DataFrame, np.ndarray, pd.DataFrame], None]
 
 
 def identify(images: pd.DataFrame, beside: pd.DataFrame | None = None) -> None:

@@ -17,7 +17,7 @@ COUNTED = re.compile(r"\D*\d{1,5}")
 MOST_FILES = 0.6
 """The share of files that must lie in their row's folder. Two numbers agree half of the time by chance."""
 
-Matches = list[list[Source]]
+type Matches = list[list[Source]]
 """Rows that give one name share one list. Work is done once a list, since every patient may have a 1.jpg."""
 
 

@@ -17,7 +17,7 @@ ADJUDICATION = "adjudication"
 APPEAL = "appeal"
 """The mode of an answer that contradicts an adjudication, and so opens the dispute again."""
 
-Answers = dict[str, dict[str, str]]
+type Answers = dict[str, dict[str, str]]
 
 
 @dataclass

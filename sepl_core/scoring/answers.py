@@ -24,10 +24,10 @@ class Answers:
     head: np.ndarray
     """The class that a trained network chose by itself, or -1."""
 
-    def take(self, among: np.ndarray) -> "Answers":
+    def take(self, among: np.ndarray) -> Answers:
         return Answers(*(getattr(self, field.name)[among] for field in fields(self)))
 
-    def as_held_out(self) -> "Answers":
+    def as_held_out(self) -> Answers:
         return replace(self, held_out=np.ones(len(self.rows), bool))
 
 

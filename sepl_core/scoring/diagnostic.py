@@ -23,7 +23,7 @@ class Calls(NamedTuple):
     chance: np.ndarray
     groups: np.ndarray
 
-    def take(self, among: np.ndarray) -> "Calls":
+    def take(self, among: np.ndarray) -> Calls:
         return Calls(*(column[among] for column in self))
 
     def figures(self) -> Diagnostic:

@@ -27,8 +27,8 @@ def one_of_each(groups: np.ndarray) -> np.ndarray:
 
 def excess(inside: np.ndarray, outcome: np.ndarray, strata: np.ndarray) -> Excess:
     """The exact Mantel-Haenszel test: by chance, the count inside is a sum of one hypergeometric draw a stratum."""
-    tables = np.bincount(4 * strata + 2 * inside + outcome, minlength=4 * (strata.max() + 1))
-    tables = tables.reshape(-1, 2, 2)  # indexed by stratum, inside and outcome
+    counts = np.bincount(4 * strata + 2 * inside + outcome, minlength=4 * (strata.max() + 1))
+    tables = counts.reshape(-1, 2, 2)  # indexed by stratum, inside and outcome
     chances = np.ones(1)
     least = 0
     for table in tables[tables[:, 1].any(axis=1)]:

@@ -34,7 +34,7 @@ class Rate:
         return self.total < FEW
 
     @property
-    def rest(self) -> "Rate":
+    def rest(self) -> Rate:
         """The rate of the other cases."""
         return Rate(self.total - self.hits, self.total, 1 - self.high, 1 - self.low)
 

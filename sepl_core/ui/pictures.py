@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import streamlit as st
 from PIL import Image, ImageOps
@@ -14,7 +13,6 @@ from sepl_core.errors import SeplError
 from sepl_core.ui.text import plain
 from sepl_core.workspace.studies import Study
 
-T = TypeVar("T")
 LARGE = 720
 SMALL = 220
 """Pixels a side, of an image under review and of a thumbnail."""
@@ -43,12 +41,12 @@ def thumbnail(study: Study, row: int, caption: str | None = None) -> None:
         st.caption(":material/broken_image: The file has moved or changed.")
 
 
-def grid(items: Sequence[T], across: int) -> Iterator[tuple[T, DeltaGenerator]]:
+def grid[T](items: Sequence[T], across: int) -> Iterator[tuple[T, DeltaGenerator]]:
     for start in range(0, len(items), across):
         yield from zip(items[start : start + across], st.columns(across), strict=False)
 
 
-def tiles(items: Sequence[T]) -> Iterator[tuple[T, DeltaGenerator]]:
+def tiles[T](items: Sequence[T]) -> Iterator[tuple[T, DeltaGenerator]]:
     """Unlike columns, these keep their size on a tablet, and wrap."""
     row = st.container(horizontal=True, width=TILE_ROW)
     for item in items:

@@ -1,14 +1,11 @@
 """What one browser tab keeps from one run of its page to the next."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import streamlit as st
 
-T = TypeVar("T")
 
-
-def remembered(name: str, key: object, make: Callable[[], T]) -> T:
+def remembered[T](name: str, key: object, make: Callable[[], T]) -> T:
     """The latest value under `name`, made afresh when `key` changes. The session holds the pair (key, value)."""
     if name not in st.session_state or st.session_state[name][0] != key:
         st.session_state[name] = (key, make())

@@ -24,7 +24,7 @@ COPIES = ("decisions.sqlite", "log-copy.sqlite")
 SEAL = "seal.json"
 FILES = (*COPIES, SEAL)
 
-Row = tuple[str, ...]
+type Row = tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import msgspec
 import platformdirs
@@ -38,8 +38,6 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError)
 
 UNREADABLE = (SeplError, OSError, sqlite3.OperationalError)
 """Damage, a later format, or a file that the system will not open."""
-
-T = TypeVar("T")
 
 
 class Damaged(SeplError):
@@ -102,7 +100,7 @@ def reading(what: object) -> Iterator[None]:
         raise Damaged(f"{what} is damaged.") from error
 
 
-def readable(folders: Collection[Path], read: Callable[[Path], T]) -> list[T]:
+def readable[T](folders: Collection[Path], read: Callable[[Path], T]) -> list[T]:
     """Those that open, so that a damaged one blocks no other. `damage.py` reports the rest."""
     found = []
     for folder in folders:
@@ -153,7 +151,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return read_versioned(path)[1]
 
 
-def read_as(kind: type[T], path: Path) -> T:
+def read_as[T](kind: type[T], path: Path) -> T:
     with reading(path):
         return msgspec.convert(read_json(path), kind)
 
@@ -225,7 +223,7 @@ def is_alive(process: str) -> bool:
         else:
             same = process_id(found.pid) == process
         return same and found.status() != psutil.STATUS_ZOMBIE
-    except (psutil.Error, ValueError):
+    except psutil.Error, ValueError:
         return False
 
 

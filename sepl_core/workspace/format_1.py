@@ -13,7 +13,7 @@ from sepl_core.data import confirmation, splits
 from sepl_core.scoring.rates import FEW, wilson
 from sepl_core.workspace.records import Record
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 FINDING_KINDS = ("exact duplicate", "near duplicate", "possibly one case", "conflicting labels", "blank", "off-topic")
 MODEL_PARTS = {

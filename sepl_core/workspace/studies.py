@@ -188,7 +188,7 @@ class Study:
         """With tables of its own, which the caller may change."""
         return Content(self.images.copy(), self.table.copy(), self.sketches(), self.left_out.copy())
 
-    def subset(self, images: pd.DataFrame) -> "Study":
+    def subset(self, images: pd.DataFrame) -> Study:
         """A view in memory with some rows of `images`, whose labels and domains may differ."""
         view = Study(self.folder)
         view.images = images.reset_index(drop=True)

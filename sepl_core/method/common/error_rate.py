@@ -80,7 +80,7 @@ class LabelModel:
         ]
         return torch.stack(each).mean(0)
 
-    def rate_likelihood(self) -> "RateLikelihood":
+    def rate_likelihood(self) -> RateLikelihood:
         """The profile likelihood: log L at each of LEVELS, and a spline between them."""
         from scipy.interpolate import CubicSpline  # slow to import, and a prediction never needs it
 
@@ -110,7 +110,7 @@ class LabelModel:
         flips = self.pattern.flips(hypothesis.rate)
         return (self.evidence.label_chances(flips, hypothesis.clerical_logit.sigmoid()) + TINY).log()
 
-    def _thinned(self) -> "LabelModel":
+    def _thinned(self) -> LabelModel:
         """Evenly spaced whole groups, with about FIT_CELLS cells in all."""
         stride = math.ceil(self.merged.numel() / FIT_CELLS)
         if stride == 1:

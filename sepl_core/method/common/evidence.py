@@ -23,7 +23,7 @@ class FlipPattern(NamedTuple):
     """(true class, given label)"""
 
     @classmethod
-    def uniform(cls, classes: int) -> "FlipPattern":
+    def uniform(cls, classes: int) -> FlipPattern:
         return cls(torch.zeros(classes), torch.zeros(classes, classes))
 
     def flips(self, rate: Tensor | float) -> Tensor:
@@ -54,10 +54,10 @@ class Evidence(NamedTuple):
         clerical = FlipPattern.uniform(len(flips)).flips(clerical_rate)
         return clerical.T[self.labels].where(self.trusted[:, None], chances)
 
-    def under(self, flips: Tensor) -> "NoisyLabels":
+    def under(self, flips: Tensor) -> NoisyLabels:
         return NoisyLabels(self.label_chances(flips) * self.allowed)
 
-    def take(self, rows: Tensor) -> "Evidence":
+    def take(self, rows: Tensor) -> Evidence:
         return Evidence(self.labels[rows], self.allowed[rows], self.trusted[rows])
 
 
@@ -69,7 +69,7 @@ class NoisyLabels(NamedTuple):
         """-log Σ_c P(c | image) P(recorded | c), for each image."""
         return -(logits.log_softmax(1) + (self.chances + TINY).log()).logsumexp(1)
 
-    def take(self, rows: Tensor) -> "NoisyLabels":
+    def take(self, rows: Tensor) -> NoisyLabels:
         return NoisyLabels(self.chances[rows])
 
 
@@ -81,7 +81,7 @@ class SoftLabels(NamedTuple):
         """The cross-entropy of each image."""
         return -(self.chances * logits.log_softmax(1)).sum(1)
 
-    def take(self, rows: Tensor) -> "SoftLabels":
+    def take(self, rows: Tensor) -> SoftLabels:
         return SoftLabels(self.chances[rows])
 
 

@@ -42,7 +42,7 @@ class SkinProbe:
     scale: Tensor
     against_close_ups: Gate
 
-    def at(self, first_layer: int) -> "SkinProbe":
+    def at(self, first_layer: int) -> SkinProbe:
         """For a model in which this probe's network starts at `first_layer`."""
         gate = self.against_close_ups
         moved = Gate([first_layer + layer for layer in gate.layers], gate.widths, gate.weights, gate.bias)

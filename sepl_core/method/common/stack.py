@@ -38,7 +38,7 @@ class Stack:
         logits = self(scores)
         return (logits - logits.mean(0)) / self.weights.sum()
 
-    def cooled(self, temperature: float) -> "Stack":
+    def cooled(self, temperature: float) -> Stack:
         return Stack(self.weights / temperature, self.mixing, self.bias / temperature)
 
 

@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
     heads: Tensor
     """(images, 0 or 1, classes): the logits of the network's own head."""
 
-    def take(self, rows: np.ndarray) -> "Inputs":
+    def take(self, rows: np.ndarray) -> Inputs:
         return Inputs(self.components[rows], self.heads[rows])
 
     @torch.no_grad()

@@ -17,7 +17,7 @@ SIGMAS = 2
 """As in SoftMatch: its Gaussian is this many times narrower than the spread of the guesses' confidence."""
 TINY = 1e-12
 
-Logits = Callable[[Tensor], Tensor]
+type Logits = Callable[[Tensor], Tensor]
 
 
 class Lesson(NamedTuple):
@@ -28,7 +28,7 @@ class Lesson(NamedTuple):
     weights: Tensor
     unlabelled: Tensor
 
-    def take(self, rows: Tensor) -> "Lesson":
+    def take(self, rows: Tensor) -> Lesson:
         return Lesson(*(part[rows] for part in self))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sepl_core.method.common import dawid_skene, entropy
 
-Splitter = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
+type Splitter = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
 
 
 def by_label(votes: np.ndarray, posterior: np.ndarray, labels: np.ndarray, share: float) -> np.ndarray:
