@@ -17,6 +17,8 @@ from sepl_core.progress import Progress, silent
 
 type State = dict[str, torch.Tensor]
 FILE = "model.safetensors"
+LONGEST_WAIT = 24 * 3600
+"""Seconds. The hub's client overflows on the far longer timeouts by which some networks say "wait for ever"."""
 
 
 def hub_file(name: str, progress: Progress = silent) -> Path:
@@ -38,6 +40,7 @@ def hub_file(name: str, progress: Progress = silent) -> Path:
     # The environment variable would come too late in a program that has already imported the hub.
     huggingface_hub.constants.HF_HUB_DISABLE_XET = True
     huggingface_hub.constants.DOWNLOAD_CHUNK_SIZE = CHUNK_BYTES
+    huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT = min(huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     progress(stage, 0, 0)
     try:
         return Path(huggingface_hub.hf_hub_download(repository, FILE, tqdm_class=Bar))
