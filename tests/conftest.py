@@ -1,8 +1,10 @@
+import os
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 from PIL import Image
 
 from benchmarks.harness import DATA, chromium
@@ -29,18 +31,29 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
+def made_once(tmp_path_factory, name, make):
+    """A folder that `make` fills for all of xdist's workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            make(folder)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def demo_table(tmp_path_factory):
-    return write_demo(tmp_path_factory.mktemp("demo"), per_site=45)
+    return next(made_once(tmp_path_factory, "demo", lambda folder: write_demo(folder, per_site=45)).glob("*.csv"))
 
 
 @pytest.fixture(scope="session")
 def trained_home(tmp_path_factory, demo_table):
-    folder = tmp_path_factory.mktemp("trained")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SEPL_HOME", str(folder))
-        train(import_study(demo_table, "demo", serious=SERIOUS), "run", HELD_OUT)
-    return folder
+    def make(folder):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SEPL_HOME", str(folder))
+            train(import_study(demo_table, "demo", serious=SERIOUS), "run", HELD_OUT)
+
+    return made_once(tmp_path_factory, "trained", make)
 
 
 @pytest.fixture

@@ -168,13 +168,15 @@ def test_stored_trials_follow_the_code_and_not_its_comments(tmp_path, monkeypatc
 
 
 @pytest.mark.slow
-def test_a_cluster_survives_losing_a_worker(study, demo_table):
+def test_a_cluster_survives_losing_a_worker(study, tmp_path):
     from distributed import Client
 
     port = free_port()
     dask = [sys.executable, "-m", "dask"]
     address = f"tcp://127.0.0.1:{port}"
-    plan = sweep.Sweep("pacs", demo_table, Settings(backbone=TINY))
+    two_domains = np.where(study.table["domain"].isin(["North site", "East site"]), "a", "b")
+    table = demo_as(study, tmp_path, label=study.table["drawn_as"], domain=two_domains)
+    plan = sweep.Sweep("pacs", table, Settings(backbone=TINY))
     expected = sweep.run(plan)
     worker = [
         *dask,
@@ -218,7 +220,7 @@ def test_a_cluster_survives_losing_a_worker(study, demo_table):
 
         threading.Thread(target=kill_midway, daemon=True).start()
         found = sweep.run(plan, address, fresh=True)
-        assert victim.poll() is not None and len(list(files.home("benchmarks", "trials").iterdir())) == 4
+        assert victim.poll() is not None and len(list(files.home("benchmarks", "trials").iterdir())) == 2
     ours = [[row.mean for row in rows if row.method == "standard"] for rows in (found, expected)]
     assert ours[0] == pytest.approx(ours[1], abs=3)
 

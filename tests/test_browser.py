@@ -306,7 +306,7 @@ def test_a_new_clinic_in_four_steps(browser, run, clinic_table, tmp_path):
         visit(page, "New clinic", "2 of the 80 chosen")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the sheet").click()
-        filled = pd.read_excel(download.value.path())
+        filled = pd.read_excel(download.value.path(), engine="openpyxl")
         filled.assign(label=filled["image_id"].map(truth)).to_excel(tmp_path / "filled.xlsx", index=False)
         upload(page, tmp_path / "filled.xlsx")
         click(page, "Save 78 labels", "80 of the 80 chosen")

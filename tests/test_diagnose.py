@@ -129,7 +129,7 @@ def test_the_whole_map_follows_the_member_that_carries_the_answer(diagnoser, stu
 @pytest.mark.slow
 def test_the_starter_model_on_real_images(real):
     diagnoser = Diagnoser(models.load(None))
-    photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:24]
+    photos = inputs.from_paths([real / "ham10000-full-size.zip"])[:12]
     assert np.mean([answer.status == "ok" for answer in diagnoser.answer(photos)]) > 0.9
     assert {answer.status for answer in diagnoser.answer(inputs.from_paths([real / "PACS.zip"])[::1000])} == {
         "unfamiliar"

@@ -137,6 +137,7 @@ def test_weights_that_xet_stores_report_often_and_can_be_cancelled(server, tmp_p
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.file_download.xet_get", lambda **_: pytest.fail("Xet was used"))
     monkeypatch.setattr(hub, "hf_hub_download", partial(hub.hf_hub_download, endpoint=server.url, token=False))
+    monkeypatch.setattr(hub.constants, "HF_HUB_ETAG_TIMEOUT", 10**10)
     with pytest.raises(Cancelled):
         weights.hub_file("made.up", cancel_at(CHUNK))
     seen = []

@@ -58,7 +58,7 @@ HARMS = {
 }
 LOG_HARMS = HARMS | {
     "without rows": delete_rows,
-    "a changed letter": lambda path: path.write_bytes(path.read_bytes().replace(b"Reader", b"Leader", 1)),
+    "a changed letter": lambda path: path.write_bytes(path.read_bytes().replace(b"Reader", b"Leader")),
 }
 
 

@@ -39,7 +39,7 @@ def test_the_statistics_agree_with_scikit_learn_and_statsmodels():
     chance = (rng.random(300) + 0.4 * present).round(1) / 1.5
     called = chance > 0.5
     found = Calls(present, called, chance, np.arange(300)).figures()
-    precision, recall, _, _ = metrics.precision_recall_fscore_support(present, called)
+    precision, recall, _, _ = metrics.precision_recall_fscore_support(present, called, average=None)
     assert [one.value for one in found[:4]] == pytest.approx([recall[1], recall[0], precision[1], precision[0]])
     assert found.auroc.value == pytest.approx(metrics.roc_auc_score(present, chance))
     for one in found[:4]:

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import timm
 from safetensors.torch import save_file
 
 from sepl_core import SeplError, Settings, import_study, predict, suspects, train
 from sepl_core.diagnose import models
+from sepl_core.features import network
 from sepl_core.features.encoder import Encoder
 from sepl_core.settings import CONVNEXT, PRESETS
 from sepl_core.training.dataset import assemble
@@ -139,7 +139,7 @@ def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_pa
     assert np.array_equal(tuned.scores.posterior, frozen.scores.posterior)
     assert tuned.record.results == [] and frozen.record.results[0].images == 20
 
-    save_file(timm.create_model(TINY, pretrained=True, num_classes=4).state_dict(), tmp_path / "own.safetensors")
+    save_file(network.pretrained(TINY, 4).net.state_dict(), tmp_path / "own.safetensors")
     own = train(small, "own", Settings(backbone="torchvision:resnet18", checkpoint=str(tmp_path / "own.safetensors")))
     (tmp_path / "own.safetensors").unlink()
     assert own.record.results == [] and "may have seen" in own.record.notes[0]

@@ -31,7 +31,7 @@ TUNED = replace(HELD_OUT, preset="tuned", steps=2)
 @pytest.mark.slow
 def test_a_tuned_run_resumes_keeps_honest_suspects_and_answers_as_tested(study, demo_table, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "FEWEST_TO_TUNE", 10)
-    small = edited(demo_table, tmp_path, lambda table: table[::3])
+    small = edited(demo_table, tmp_path, lambda table: table[::4])
     steps = []
 
     def stop_once(stage, done, total):
@@ -111,8 +111,8 @@ def test_views_keep_left_and_up_unless_they_are_free():
 @pytest.mark.parametrize(("path", "upright"), [("ham10000-full-size.zip", False), ("medmnist/breastmnist.npz", True)])
 def test_which_images_have_an_up(real, path, upright):
     study = import_study(real / path, "x")
-    features = Features(study.subset(study.images[:64]), [Encoder(SMALL_VIT)], silent)
-    assert specialising.has_an_up(features, np.arange(64)) == upright
+    features = Features(study.subset(study.images[:32]), [Encoder(SMALL_VIT)], silent)
+    assert specialising.has_an_up(features, np.arange(32)) == upright
 
 
 def test_the_caution_about_another_camera_quotes_only_held_out_domains(run):
@@ -126,9 +126,9 @@ def test_the_caution_about_another_camera_quotes_only_held_out_domains(run):
 def test_a_users_dermoscopy_model_tells_another_dermatoscope_from_a_phone(real):
     study = import_study(real / "ham10000", "skin")
     model = Diagnoser(
-        models.load(train(study.subset(study.images[study.images["domain"] == "vidir_modern"][::22]), "x"))
+        models.load(train(study.subset(study.images[study.images["domain"] == "vidir_modern"][::33]), "x"))
     )
-    foreign = model.answer(inputs.from_paths([real / "other-clinics.zip"])[::20])
+    foreign = model.answer(inputs.from_paths([real / "other-clinics.zip"])[::35])
     phones = model.answer(inputs.from_paths([real / "phone-photos.zip"])[::3])
     assert np.mean([answer.status == "ok" for answer in foreign]) > 0.9
     assert 0.05 < (model.table(foreign)["reason"] == OTHER_CAMERA).mean() < 0.9

@@ -51,9 +51,10 @@ def ahead[T](tasks: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
 
 class TorchRunner:
     def __init__(self, network: nn.Module, function: Callable[[torch.Tensor], torch.Tensor] | None = None) -> None:
-        network.to(device.best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.device = device.best_device()
+        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.function = function or network
-        self.batch = 8 if device.best_device().type == "cpu" else 128
+        self.batch = 8 if self.device.type == "cpu" else 128
 
     def __call__(self, loaders: Iterable[Loader]) -> Iterator[np.ndarray]:
         images = ahead(loaders, 3 * self.batch)  # decoding goes on while the device works
@@ -64,9 +65,7 @@ class TorchRunner:
         while True:
             try:
                 with torch.no_grad(), device.autocast():
-                    parts = [
-                        self.function(part.to(device.best_device())).float().cpu() for part in inputs.split(self.batch)
-                    ]
+                    parts = [self.function(part.to(self.device)).float().cpu() for part in inputs.split(self.batch)]
                 return torch.cat(parts).numpy()
             except RuntimeError as error:
                 if not is_out_of_memory(error) or self.batch == 1:
