@@ -79,7 +79,7 @@ def suspects_and_model(path: Path) -> None:
 
     images, labels = read(path)
     vectors = features(backbone(SMALL_VIT), images)
-    classifier = LogisticRegression(C=0.01, max_iter=1000)
+    classifier = LogisticRegression(alpha=100, max_iter=1000)
     probabilities = cross_val_predict(classifier, vectors, labels, cv=5, method="predict_proba")
     find_label_issues(labels, probabilities, return_indices_ranked_by="self_confidence")
     CalibratedClassifierCV(classifier).fit(vectors, labels)

@@ -1,6 +1,6 @@
-"""Time and peak memory of each command, on studies of 300 to 100,000 images.
+"""Time and peak memory of each command, on studies of 300 and 100,000 images.
 
-The network's pass is linear, and takes half an hour for the largest on two cores. Unless --network is given, the
+The network's pass is linear, and takes over an hour for the larger on two cores. Unless --network is given, the
 cache is filled beforehand with blends of real features, so that the rest can be measured by itself.
 """
 
@@ -94,7 +94,7 @@ def measure(folder: Path, count: int, classes: int, with_network: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", type=int, default=[300, 10_000, 100_000])
+    parser.add_argument("--sizes", nargs="+", type=int, default=[300, 100_000])
     parser.add_argument("--classes", type=int, default=7)
     parser.add_argument("--network", action="store_true")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the workspaces here, for benchmarks.screens")

@@ -12,8 +12,8 @@ from sepl_core.method.common.sample import Sample, folds_by_group, span
 from sepl_core.seeds import rng_for
 from sepl_core.training.trainer import Prepared
 
-STRENGTHS = (3e-4, 1e-3, 3e-3, 1e-2)
-"""scikit-learn's C, the inverse of the L2 penalty. In rising order, so that each fit starts from the one before."""
+STRENGTHS = (10_000 / 3, 1000.0, 1000 / 3, 100.0)
+"""Of the L2 penalty. In falling order, so that each fit starts from the one before."""
 FOLDS = 5
 TOLERANCE = 1e-3
 UNSEEN_CLASS = 1e-9
@@ -46,7 +46,7 @@ def run_baseline(prepared: Prepared, wrong: np.ndarray) -> Baseline:
         out_of_fold = _out_of_fold(inputs, sample)
         of_labels = out_of_fold[:, np.arange(len(inputs)), sample.labels]
         likeliest = np.log(of_labels).sum(axis=1).argmax()
-        model = LogisticRegression(C=STRENGTHS[likeliest], tol=TOLERANCE).fit(inputs, sample.labels)
+        model = LogisticRegression(alpha=STRENGTHS[likeliest], tol=TOLERANCE).fit(inputs, sample.labels)
     test = prepared.split.test
     tested = model.predict_proba(features[test]) if len(test) else np.empty((0, sample.classes))
     try:
@@ -67,6 +67,6 @@ def _out_of_fold(inputs: np.ndarray, sample: Sample) -> np.ndarray:
         left_out = folds == fold
         model = LogisticRegression(warm_start=True, tol=TOLERANCE)
         for index, strength in enumerate(STRENGTHS):
-            model.set_params(C=strength).fit(inputs[~left_out], sample.labels[~left_out])
+            model.set_params(alpha=strength).fit(inputs[~left_out], sample.labels[~left_out])
             probabilities[index][np.ix_(left_out, model.classes_)] += model.predict_proba(inputs[left_out])
     return probabilities

@@ -37,9 +37,9 @@ DRAWS = 5
 LABELS = (0, 25, 50, 100, 200)
 FLIPS = (0, 0.1)
 SMALL_STUDY = 150
-ALONE_STRENGTH = 0.01
-POOLED_STRENGTH = 0.003
-"""scikit-learn's C for the plain probes: on the clinic's labels alone, and on those with the model's own images."""
+ALONE_STRENGTH = 100.0
+POOLED_STRENGTH = 1000 / 3
+"""Of the L2 penalty for the plain probes: on the clinic's labels alone, and on those with the model's own images."""
 POOLED_IMAGES = 4000
 """The most of the model's own images that the pooled probe learns from."""
 BALANCED = "balanced accuracy"
@@ -155,7 +155,7 @@ class _Clinic:
         named = np.full(len(test), known.labels[0])
         if len(set(known.labels)) > 1:
             with warnings.catch_warnings(action="ignore"):
-                probe = LogisticRegression(C=strength, class_weight="balanced", tol=3e-3)
+                probe = LogisticRegression(alpha=strength, class_weight="balanced", tol=3e-3)
                 probe.fit(standardised(known.features, self.source.features), known.labels)
                 named = probe.predict(standardised(self.features[test], self.source.features))
         truth = np.array(data.classes)[data.truth[test]]

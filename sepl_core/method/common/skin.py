@@ -13,8 +13,8 @@ from sepl_core.features.pooling import Layer
 from sepl_core.method.common.arrays import standardiser
 from sepl_core.method.common.gaussian import SCALE_FLOOR, width_of
 
-INVERSE_PENALTY = 0.003
-"""Small, since the two kinds separate perfectly and a free fit would lean on a few features of one camera."""
+PENALTY = 1000 / 3
+"""Large, since the two kinds separate perfectly and a free fit would lean on a few features of one camera."""
 TAIL = 0.01
 """The threshold lies halfway between the two kinds' tails, which leaves both the same room for new cameras."""
 FARTHEST_SKIN = 1.2
@@ -73,7 +73,7 @@ def fit_skin_probe(
     inputs = _joined(features, deep, widths)
     mean, scale = standardiser(inputs, SCALE_FLOOR)
     standard = ((inputs - mean) / scale).numpy()
-    fitted = LogisticRegression(C=INVERSE_PENALTY).fit(standard[~is_test], is_close_up[~is_test])
+    fitted = LogisticRegression(alpha=PENALTY).fit(standard[~is_test], is_close_up[~is_test])
     weights = torch.from_numpy(fitted.coef_[0]).float() / scale
     dermoscopy, close_ups = (inputs[is_test & kind] @ weights for kind in (~is_close_up, is_close_up))
     threshold = (dermoscopy.quantile(1 - TAIL) + close_ups.quantile(TAIL)) / 2
