@@ -19,12 +19,8 @@ from PIL import Image
 from benchmarks.harness import DATA, SEPL, timed
 from sepl_core.data.decode import square
 from sepl_core.features.cache import Cache
-from sepl_core.features.encoder import Encoder
-from sepl_core.features.pooling import SIDE
 from sepl_core.settings import SMALL_VIT
-from sepl_core.training.thumbnails import side_for
 from sepl_core.workspace import files, studies
-from sepl_core.workspace.studies import Study
 
 REAL = 400
 BATCH = 1000
@@ -37,9 +33,9 @@ report run --out {out}.docx
 export-labels study --out {out}.xlsx
 export-model run --out {out}.sepl
 backup study --out {out}.zip
-evaluate study --model run --name tested
-to-label study --model run --count 100 --out {out}.csv
-adapt study --model run --name adapted
+evaluate clinic --model run --name tested
+to-label clinic --model run --count 100 --out {out}.csv
+adapt clinic --model run --name adapted
 list
 """
 
@@ -55,14 +51,25 @@ class Blends(NamedTuple):
         return np.einsum("nk,nk...->n...", self.shares[rows], values[self.picks[rows]])
 
 
-def blends(count: int) -> Blends:
-    rng = np.random.default_rng(0)
+def blends(count: int, seed: int) -> Blends:
+    rng = np.random.default_rng(seed)
     with np.load(DATA / "medmnist" / "pneumoniamnist.npz") as arrays:
-        real = arrays["train_images"][:REAL]
+        real = arrays["train_images"][seed * REAL :][:REAL]  # apart, or a clinic would be the study's own images
     return Blends(real, rng.integers(REAL, size=(count, 3)), rng.dirichlet([4, 2, 2], count).astype(np.float32))
 
 
-def fill_cache(study: Study, made: Blends) -> None:
+def write_images(path: Path, count: int, seed: int, classes: int) -> None:
+    made = blends(count, seed)
+    np.savez(path, train_images=np.uint8(made.of(made.real)), train_labels=made.picks[:, 0] % classes)
+
+
+def fill_cache(name: str, seed: int) -> None:
+    from sepl_core.features.encoder import Encoder  # these load torch, which would count in every peak
+    from sepl_core.features.pooling import SIDE
+    from sepl_core.training.thumbnails import side_for
+
+    study = studies.find(name)
+    made = blends(study.info.count, seed)
     encoder = Encoder(SMALL_VIT, side=side_for(SMALL_VIT, study))
     loaders = (partial(square, Image.fromarray(image).convert("RGB"), SIDE) for image in made.real)
     vectors = np.stack(list(encoder.run(loaders)))
@@ -82,12 +89,12 @@ def report(count: int, *command: object) -> None:
 def measure(folder: Path, count: int, classes: int, with_network: bool) -> None:
     folder.mkdir(parents=True)
     os.environ["SEPL_HOME"] = str(folder / "home")
-    made = blends(count)
-    np.savez(folder / "made.npz", train_images=np.uint8(made.of(made.real)), train_labels=made.picks[:, 0] % classes)
-    report(count, "import", folder / "made.npz", "--name", "study")
-    if not with_network:
+    for seed, name in enumerate(("study", "clinic")):
         with ProcessPoolExecutor(1, get_context("spawn")) as apart:  # a child's peak memory starts at its parent's
-            apart.submit(fill_cache, studies.find("study"), made).result()
+            apart.submit(write_images, folder / f"{name}.npz", count, seed, classes).result()
+            report(count, "import", folder / f"{name}.npz", "--name", name)
+            if not with_network:
+                apart.submit(fill_cache, name, seed).result()
     for command in COMMANDS.strip().splitlines():
         report(count, *(word.format(out=folder / "out") for word in command.split()))
 

@@ -3,9 +3,12 @@
 import io
 import math
 import re
+import runpy
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,10 +24,10 @@ from sepl_core.errors import SeplError
 SPLITS = ("train", "val", "test")
 
 
+@cache
 def catalogue() -> dict[str, dict[str, Any]]:
-    from medmnist import INFO  # its package loads torch
-
-    return dict(INFO)
+    """From the one file that holds it, since importing the package would spend seconds on loading torch."""
+    return runpy.run_path(str(distribution("medmnist").locate_file("medmnist/info.py")))["INFO"]
 
 
 def flag_of(name: str) -> str | None:
