@@ -15,6 +15,7 @@ import psutil
 from playwright.sync_api import Locator, Page
 
 from benchmarks.harness import DATA, chromium, new_page, server, settle
+from sepl_core.review import queues
 from sepl_core.workspace import files
 
 SCREENS = ("Data", "Train", "Results", "Inspect", "Review", "Diagnose", "New clinic", "Compare", "Home")
@@ -106,7 +107,9 @@ def main() -> None:
         with server() as (url, process):
             until(page, partial(page.goto, url), "No image or patient detail")
             print(f"Home after start: {time.perf_counter() - began:.2f} s")
-            until(page, partial(page.goto, f"{url}/review?reviewer=benchmark"), "Keep the label")
+            until(
+                page, partial(page.goto, f"{url}/review?reviewer=benchmark&queue={queues.EVERYTHING}"), "Keep the label"
+            )
             review(page)
             libraries = [part.path for part in psutil.Process(process.pid).memory_maps()]
             print("Torch loaded for Review:", any("libtorch" in path for path in libraries))
