@@ -65,7 +65,8 @@ def screens(page: Page) -> None:
 def review(page: Page) -> None:
     seconds = []
     for _ in range(20):
-        page.wait_for_timeout(600)
+        settle(page)  # a key counts only once its case has been on screen for a moment
+        page.wait_for_timeout(300)
         shown = page.get_by_alt_text("The image under review").get_attribute("src")
         began = time.perf_counter()
         page.keyboard.press("k")
