@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,7 +16,8 @@ from sepl_core.cli import main
 from sepl_core.clinic import grading
 from sepl_core.clinic.adapt import adapt
 from sepl_core.clinic.evaluate import evaluate
-from sepl_core.diagnose import models
+from sepl_core.diagnose import inputs, models, sentences
+from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.importing.choices import Choices
 from sepl_core.reporting import compare, grades, leanings, tables, verdict
 from sepl_core.reporting.pages import model_card
@@ -98,6 +100,17 @@ def test_a_run_keeps_the_order_and_its_figures_match_scikit_learn(table):
     moved = models.import_model(models.export(run))
     assert moved.record.grades == GRADES and moved.record.results == run.record.results
     assert list(predict(table["image"][0], moved).filter(regex="^p_")) == [f"p_{grade}" for grade in GRADES]
+
+
+def test_a_table_of_answers_says_what_its_order_means(table):
+    model = Diagnoser(models.load(runs.find("graded")))
+    answers = model.answer(inputs.from_paths([Path(path) for path in table["image"][:20]]))
+    ordered = [answers[index] for index in model.most_urgent_first(answers)]
+    named = [RANK[model.model.classes[answer.named]] for answer in ordered if answer.status == "ok"]
+    assert named == sorted(named, reverse=True) and len(set(named)) > 2
+    assert "highest grades" in sentences.order(model)
+    model.record = replace(model.record, grades=[])
+    assert "nothing about urgency" in sentences.order(model)
 
 
 def test_the_summary_card_and_report_give_the_figures(table, capsys):

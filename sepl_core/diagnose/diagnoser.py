@@ -110,6 +110,13 @@ class Diagnoser:
             answer.attention = bool(answer.flagged_alone)
         return answer
 
+    def most_urgent_first(self, answers: Sequence[Answer]) -> list[int]:
+        """Their places in `answers`. Where no class is serious, grades go from the highest down."""
+        grades = self.record.grades
+        ranks = {index: grades.index(label) for index, label in enumerate(self.model.classes) if label in grades}
+        keys = [(*answer.urgency, ranks.get(answer.named, -1)) for answer in answers]
+        return sorted(range(len(answers)), key=keys.__getitem__, reverse=True)
+
     def check(self, patient: Patient) -> None:
         """A detail that would be passed over in silence is an error."""
         row = patient.row()

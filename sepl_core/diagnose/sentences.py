@@ -98,13 +98,23 @@ def summary(diagnoser: Diagnoser, answers: Sequence[Answer]) -> str:
     return f"{wording.counted(len(answers), 'file')}: {parts}.{caution}"
 
 
+def order(diagnoser: Diagnoser) -> str:
+    """What the order of a table of answers means."""
+    if diagnoser.model.rule.serious.any():
+        return "The most concerning come first."
+    if diagnoser.record.grades:
+        return "The highest grades come first among those answered."
+    return "This model counts no diagnosis as serious, so the order says nothing about urgency."
+
+
 def brief(diagnoser: Diagnoser, answer: Answer) -> dict[str, str]:
     """One row of a table of answers."""
     if answer.status != "ok":
         return {"File": answer.name, "Answer": answer.status.capitalize(), "Best match": "", "Details": answer.problem}
     verdict = attention(diagnoser, answer)
     plausible = ", ".join(
-        f"{diagnoser.names[index]} {chance(answer.probabilities[index])}" for index in answer.plausible
+        f"{diagnoser.names[index]} {chance(answer.probabilities[index])}"
+        for index in diagnoser.record.listed(answer.plausible)
     )
     return {
         "File": answer.name,

@@ -20,7 +20,7 @@ def show(model: Diagnoser, run: Run | None, answers: list[Answer], items: list[I
     if st.toggle("These photos all show one lesion", key=f"one lesion {upload_id}"):
         _as_one_lesion(model, run, answers, items)
         return
-    order = _most_urgent_first(answers)
+    order = model.most_urgent_first(answers)
     ordered = [answers[index] for index in order]
     st.markdown(f"**{plain(sentences.summary(model, answers))}**")
     picked = st.dataframe(
@@ -32,7 +32,7 @@ def show(model: Diagnoser, run: Run | None, answers: list[Answer], items: list[I
         key=f"table {id(model)} {upload_id}",
     )
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption("The most concerning come first. Click a file to see its answer.", width="stretch")
+        st.caption(f"{sentences.order(model)} Click a file to see its answer.", width="stretch")
         csv = spreadsheet.to_csv(model.table(ordered), bom=True)
         st.download_button("Download all (CSV)", csv, "predictions.csv", icon=":material/download:", on_click="ignore")
     index = order[next((row for row, _ in picked.selection.cells), 0)]
@@ -40,7 +40,7 @@ def show(model: Diagnoser, run: Run | None, answers: list[Answer], items: list[I
 
 
 def _as_one_lesion(model: Diagnoser, run: Run | None, answers: list[Answer], items: list[Item]) -> None:
-    usable = [index for index in _most_urgent_first(answers) if answers[index].status == "ok"]
+    usable = [index for index in model.most_urgent_first(answers) if answers[index].status == "ok"]
     shown = usable[0] if usable else 0
     if usable:
         st.caption(
@@ -49,7 +49,3 @@ def _as_one_lesion(model: Diagnoser, run: Run | None, answers: list[Answer], ite
         if left_out := [f"{answer.name} ({answer.status})" for answer in answers if answer.status != "ok"]:
             st.warning(plain(f"Left out: {', '.join(left_out)}."), icon=":material/warning:")
     answer_view.show(model, run, model.together(answers), items[shown])
-
-
-def _most_urgent_first(answers: list[Answer]) -> list[int]:
-    return sorted(range(len(answers)), key=lambda index: answers[index].urgency, reverse=True)
