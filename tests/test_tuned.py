@@ -17,11 +17,13 @@ from sepl_core.method.common.sample import Reference
 from sepl_core.method.model import split
 from sepl_core.method.standard.paired import Probe, pair
 from sepl_core.progress import silent
+from sepl_core.reporting import verdict
 from sepl_core.settings import SMALL_VIT
 from sepl_core.training import specialising, trainer
 from sepl_core.training.extraction import Features
 from sepl_core.wording import OTHER_CAMERA
 from sepl_core.workspace.jobs import Cancelled
+from sepl_core.workspace.studies import AGE_RANGE
 from tests.conftest import HELD_OUT, edited
 from tests.made_up import calibration_of, fit, made_up
 
@@ -120,6 +122,9 @@ def test_the_caution_about_another_camera_quotes_only_held_out_domains(run):
     held_out = run.record.results[0].accuracy.plain
     assert f"{held_out.hits} of {held_out.total}" in sentences.other_camera(model.record)
     assert "not been tested" in sentences.other_camera(replace(model.record, results=model.record.results[1:]))
+    assert "may do worse" in sentences.other_camera(model.record)
+    by_age = replace(run.record, results=[replace(result, domain_word=AGE_RANGE) for result in run.record.results])
+    assert "not been tested" in sentences.other_camera(by_age) and "not been judged" in verdict.limits(by_age)[-1]
 
 
 @pytest.mark.slow

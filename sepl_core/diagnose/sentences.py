@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sepl_core import wording
 from sepl_core.diagnose.diagnoser import Answer, Diagnoser
-from sepl_core.reporting.verdict import where_tested
+from sepl_core.reporting.verdict import was_elsewhere, where_tested
 from sepl_core.scoring.results import FOLDS
 from sepl_core.wording import chance
 from sepl_core.workspace.records import Record
@@ -56,12 +56,13 @@ def other_camera(record: Record) -> str:
     """The caution that the model has earned where it was new."""
     opening = "This image looks unlike those that the model learnt from, as one from another camera would."
     abroad = record.main_result
-    if not abroad or abroad.kind == FOLDS or not abroad.new_domain:
+    if not abroad or not abroad.new_domain or not was_elsewhere(abroad):
         return f"{opening} The model has not been tested on such images, and usually does worse on them."
     home = next((result for result in record.results if result.kind == FOLDS and result.can_judge), None)
     against = f", against {wording.percent(home.accuracy.plain.value)} on its own study's images" if home else ""
     right = wording.rate(abroad.accuracy.plain)
-    return f"{opening} In tests {where_tested(abroad)}, its best match was right for {right}{against}."
+    tested = f"In tests {where_tested(abroad)}, its best match was right for {right}{against}."
+    return f"{opening} {tested} With this camera it may do worse."
 
 
 def context(record: Record) -> str:

@@ -7,6 +7,7 @@ from sepl_core.reporting import grades, tables
 from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Result
 from sepl_core.settings import WORST_MISSES
 from sepl_core.workspace.records import EVALUATION, TRAINED, Record
+from sepl_core.workspace.studies import AGE_RANGE
 
 GOOD = "good"
 CAUTION = "caution"
@@ -199,6 +200,11 @@ def where_tested(result: Result) -> str:
     return f"at {result.domain_word}s that it never saw"
 
 
+def was_elsewhere(result: Result) -> bool:
+    """Whether the test's images may come from another camera. Another age range at the same clinics does not."""
+    return result.kind != FOLDS and result.domain_word != AGE_RANGE
+
+
 def limits(record: Record) -> list[str]:
     lines = []
     if record.outdated:
@@ -216,7 +222,7 @@ def limits(record: Record) -> list[str]:
 
 
 def _elsewhere(record: Record) -> str:
-    if not (result := record.main_result) or result.kind == FOLDS:
+    if not (result := record.main_result) or not was_elsewhere(result):
         return "It has not been judged at another clinic or with another camera, where models usually do worse."
     return f"In tests {where_tested(result)}, its best match was right for {wording.rate(result.accuracy.plain)}."
 

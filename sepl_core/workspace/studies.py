@@ -30,6 +30,7 @@ SHA_LENGTH = 32
 SKETCH_SIDE = 24
 """In pixels: enough to tell a copy from another photo, and small enough to keep in the table."""
 DOMAIN_WORDS = ("clinic", "hospital", "centre", "center", "institution", "scanner", "device")
+AGE_RANGE = "age range"
 GROUP_WORDS = ("lesion", "patient", "participant", "subject")
 HIDDEN = "benchmarks/studies"
 """The shelf for studies that are not the user's."""
@@ -151,7 +152,7 @@ class Study:
         """What the study calls a domain."""
         column = self.info.roles.get("domain", "").casefold()
         if column in patients.HEADERS["age"]:
-            return "age range"
+            return AGE_RANGE
         if column == "dataset" and ham10000.uses_its_codes(self.info.classes):
             return "clinic"
         return next((word for word in DOMAIN_WORDS if word in column), "site" if column == "site" else "domain")
