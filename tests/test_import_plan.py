@@ -9,6 +9,7 @@ import openpyxl
 import pandas as pd
 import pydicom
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from sepl_core import SeplError, import_study, spreadsheet
 from sepl_core.cli import main
@@ -357,3 +358,18 @@ def test_a_random_study_in_a_random_layout_comes_back_or_is_asked_about(tmp_path
         assert expected in found, seed
         asked += len(found) > 1
     assert asked <= len(seeds) // 2
+
+
+def show_plan(request):
+    from sepl_core.ui import import_plan  # AppTest runs this function's source by itself
+
+    import_plan.show(import_plan.settle(request))
+
+
+def test_the_plan_on_screen_speaks_of_clinics_and_lesions(demo_table, tmp_path):
+    table = pd.read_csv(demo_table).drop(columns="drawn_as").rename(columns={"domain": "hospital"})
+    table.to_csv(tmp_path / "labels.csv", index=False)
+    request = Request([demo_table.parent], "plan", tmp_path / "labels.csv")
+    page = AppTest.from_function(show_plan, args=(request,), default_timeout=600).run()
+    assert "4 hospitals" in page.markdown[0].value
+    assert {"Clinic or scanner", "Lesion or patient"} <= set(page.table[0].value.reset_index()["What"])

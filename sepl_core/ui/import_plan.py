@@ -20,7 +20,7 @@ from sepl_core.importing.study import Request, plan_for
 from sepl_core.ui import pictures
 from sepl_core.ui.text import guarded, plain, table
 from sepl_core.wording import counted
-from sepl_core.workspace.studies import PASSED_OVER
+from sepl_core.workspace.studies import PASSED_OVER, domain_word
 
 ROLES = {
     "image": ("Image", "The column that names each image's file."),
@@ -31,6 +31,8 @@ ROLES = {
     ),
     "group": ("Lesion or patient", "Images that share this value are never split between training and testing."),
 }
+TITLES = {role.capitalize(): title for role, (title, _) in ROLES.items()}
+"""The plan's steps, under the names of the boxes that change them."""
 LABEL_ANSWERS = ("label", "readers", "one_hot", "finding", "unticked")
 NONE = "(none)"
 SIDE_BY_SIDE = 3
@@ -78,7 +80,7 @@ def show(plan: Plan) -> None:
     _examples(plan, EXAMPLES)
     table(
         {
-            "What": [step.subject for step in plan.reasoning.steps],
+            "What": [TITLES.get(step.subject, step.subject) for step in plan.reasoning.steps],
             "Read as": [step.choice for step in plan.reasoning.steps],
             "Why": [step.basis for step in plan.reasoning.steps],
         }
@@ -156,7 +158,8 @@ def _summary(plan: Plan) -> str:
     kinds = {name: len(set(present[name].unique()) - {""}) for name in ("label", "domain", "group")}
     parts = [counted(len(present), "image"), counted(kinds["label"], "class", "classes")]
     if kinds["domain"]:
-        parts.append(counted(kinds["domain"], "domain"))
+        word = domain_word(plan.roles.domain or "", set(present["label"].unique()) - {""})
+        parts.append(counted(kinds["domain"], word))
     if kinds["group"]:
         parts.append(counted(kinds["group"], "lesion or patient", "lesions or patients"))
     unlabelled = int((present["label"] == "").sum()) if kinds["label"] else 0

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -149,13 +149,7 @@ class Study:
 
     @property
     def domain_word(self) -> str:
-        """What the study calls a domain."""
-        column = self.info.roles.get("domain", "").casefold()
-        if column in patients.HEADERS["age"]:
-            return AGE_RANGE
-        if column == "dataset" and ham10000.uses_its_codes(self.info.classes):
-            return "clinic"
-        return next((word for word in DOMAIN_WORDS if word in column), "site" if column == "site" else "domain")
+        return domain_word(self.info.roles.get("domain", ""), self.info.classes)
 
     @property
     def group_word(self) -> str:
@@ -290,6 +284,16 @@ class Study:
         with files.database(self.file) as db:
             rows = db.execute(f"SELECT {', '.join(f'[{column}]' for column in columns)} FROM {table}").fetchall()
         return pd.DataFrame(rows, columns=columns, dtype=str)
+
+
+def domain_word(header: str, classes: Collection[str]) -> str:
+    """What a study calls a domain, by the header of its column."""
+    column = header.casefold()
+    if column in patients.HEADERS["age"]:
+        return AGE_RANGE
+    if column == "dataset" and ham10000.uses_its_codes(classes):
+        return "clinic"
+    return next((word for word in DOMAIN_WORDS if word in column), "site" if column == "site" else "domain")
 
 
 def fingerprint(data: bytes) -> str:
