@@ -234,3 +234,8 @@ def test_a_model_that_learnt_nothing_says_so(study, run, demo_table, tmp_path):
     assert wording.NO_GROUPS in record.notes and wording.NO_GROUPS not in run.record.notes
     sure = replace(record, labels=LabelSummary(Estimate(0.1, 0.07, 0.18), wilson(900, 1000), 0))
     assert verdict.label_judging(sure).tone == verdict.GOOD and "10%" in verdict.wrong_labels(sure)
+
+
+def test_next_to_no_wrong_labels_are_said_in_plain_words(run):
+    clean = replace(run.record, labels=LabelSummary(Estimate(0.0002, 0, 0.0014), wilson(900, 1000), 0))
+    assert verdict.wrong_labels(clean) == "Probably fewer than 1% of the training labels are wrong."

@@ -133,6 +133,8 @@ def wrong_labels(record: Record) -> str:
     if cannot_count(record):
         return f"It cannot tell how many of the training labels are wrong: anything from {wording.span(share)}."
     estimate = f"An estimated {wording.chance(share.value)} of the training labels are wrong ({wording.span(share)})."
+    if share.high < 0.01:
+        estimate = "Probably fewer than 1% of the training labels are wrong."
     if record.grades:
         return f"{estimate} That misses many that are one grade off, since those look like hard cases."
     return estimate
