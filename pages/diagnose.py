@@ -35,7 +35,8 @@ if run:
     selection.caveats(run)
 
 with st.spinner("Getting the model ready"):
-    from sepl_core.ui import networks  # torch loads here, after the page is on screen
+    from sepl_core.diagnose import sentences  # torch loads here, after the page is on screen
+    from sepl_core.ui import networks
     from sepl_core.ui.diagnose import answer_view, batch
 
     bar = Bar()
@@ -61,7 +62,7 @@ if not uploads and record.synthetic:
         upload_id = f"New drawing {number}"
         files = [(upload_id, demo.new_picture(number))]
 
-knows = f"**{plain(record.name)}** knows {plain(record.description or f'the images of {record.study_name}')}."
+knows = f"**{plain(record.name)}** knows {plain(sentences.known_images(record))}."
 if not files:
     st.session_state.pop("answers", None)
     with st.container(border=True):

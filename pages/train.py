@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from sepl_core import wording
-from sepl_core.data import ham10000
+from sepl_core.data import ham10000, patients
 from sepl_core.data.sources import check_inside
 from sepl_core.review import classes
 from sepl_core.settings import AGGREGATORS, FEWEST_TO_TUNE, LEARNERS, PRESETS, SEMI_SUPERVISED, STEPS, Settings
@@ -68,7 +68,7 @@ def ask_test(study: Study) -> Chosen:
             "Patient details to use as well",
             list(study.patient_columns),
             selection_mode="multi",
-            format_func=str.title,
+            format_func=patients.TITLES.__getitem__,
             help="Each is kept only if it helps on images that were left out. Diagnose then asks for it.",
         )
     return chosen

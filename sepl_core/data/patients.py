@@ -23,6 +23,8 @@ HEADERS = {
         "dicombodypart",
     ),
 }
+TITLES = {"age": "Age", "sex": "Sex", "site": "Body site"}
+"""A bare "site" reads as a clinic."""
 TONE_HEADERS = ("skintone", "skintoneclass", "skintype", "fitzpatrick", "fitzpatrickskintype", "fitspatrick")
 OLDEST = 120
 SEXES = {"female": "f female woman w", "male": "m male man"}

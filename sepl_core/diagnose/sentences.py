@@ -135,9 +135,13 @@ def best_match(diagnoser: Diagnoser, answer: Answer) -> str:
     )
 
 
+def known_images(record: Record) -> str:
+    return record.description or f"images like those in the study “{record.study_name}”"
+
+
 def unfamiliar(record: Record) -> str:
-    kind = record.description or f'images like those in the study "{record.study_name}"'
     return (
         "This is another kind of image than the model learnt from, so any diagnosis would be a guess. "
-        f"The model knows {kind}. A photo taken another way, a screenshot or a very different crop can cause this."
+        f"The model knows {known_images(record)}. "
+        "A photo taken another way, a screenshot or a very different crop can cause this."
     )

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sepl_core.data import columns, confirmation
+from sepl_core.data.patients import TITLES
 from sepl_core.data.splits import in_order
 from sepl_core.importing.left_out import in_general
 from sepl_core.reporting import tables
@@ -131,7 +132,7 @@ def _column(subject: Subject, known: pd.DataFrame, among: np.ndarray, labelled: 
         if name in subject.study.patient_columns:
             values = known[name].fillna("")
             common = values[labelled & (values != "")].value_counts().index[:MOST_VALUES]
-            cells |= {f"{name.title()}: {value}": share(values == value) for value in common}
-            cells[f"{name.title()}: other or not recorded"] = share(~values.isin(common))
+            cells |= {f"{TITLES[name]}: {value}": share(values == value) for value in common}
+            cells[f"{TITLES[name]}: other or not recorded"] = share(~values.isin(common))
     present = np.unique(scores.original[labelled])
     return cells | {f"Label: {subject.record.names[index]}": share(scores.original == index) for index in present}

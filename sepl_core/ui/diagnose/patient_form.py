@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from sepl_core.data.patients import OLDEST, Patient
+from sepl_core.data.patients import OLDEST, TITLES, Patient
 from sepl_core.diagnose import sentences
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.ui.text import plain
@@ -18,7 +18,7 @@ def ask(model: Diagnoser, case: str) -> Patient:
     if "age" in effects:
         age = row.number_input("Age", 0, OLDEST, None, key=f"age {case}", placeholder="Optional", width=110)
     chosen = {
-        name: row.selectbox(name.title(), effects[name].levels, None, key=f"{name} {case}", placeholder="Optional")
+        name: row.selectbox(TITLES[name], effects[name].levels, None, key=f"{name} {case}", placeholder="Optional")
         for name in ("sex", "site")
         if name in effects
     }
