@@ -79,6 +79,13 @@ def test_a_network_converts_while_another_session_draws_its_maps(options):
     assert isinstance(converted.result(), runtime.OpenVinoRunner)
 
 
+def test_a_network_is_not_moved_in_the_middle_of_another_sessions_pass():
+    with ThreadPoolExecutor(1) as other, runtime.ONE_AT_A_TIME:
+        moved = other.submit(runtime.TorchRunner, torch.nn.Identity())
+        assert not wait([moved], 0.1).done
+    assert moved.result()
+
+
 def test_running_out_of_memory_shrinks_the_batch():
     def cramped(batch):
         if len(batch) > 2:

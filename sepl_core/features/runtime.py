@@ -52,7 +52,8 @@ def ahead[T](tasks: Iterable[Callable[[], T]], depth: int) -> Iterator[T]:
 class TorchRunner:
     def __init__(self, network: nn.Module, function: Callable[[torch.Tensor], torch.Tensor] | None = None) -> None:
         self.device = device.best_device()
-        network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with ONE_AT_A_TIME:  # another session may be drawing a map with these weights
+            network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.function = function or network
         self.batch = 8 if self.device.type == "cpu" else 128
 
