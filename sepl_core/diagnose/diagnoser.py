@@ -19,6 +19,7 @@ from sepl_core.features.runtime import ahead
 from sepl_core.method.context import with_context
 from sepl_core.method.model import Model
 from sepl_core.progress import Progress, silent
+from sepl_core.scoring.grades import ranks_of
 from sepl_core.training.extraction import encoders_of
 from sepl_core.wording import OTHER_CAMERA, UNFAMILIAR
 from sepl_core.workspace import files, records, runs, studies
@@ -112,9 +113,8 @@ class Diagnoser:
 
     def most_urgent_first(self, answers: Sequence[Answer]) -> list[int]:
         """Their places in `answers`. Where no class is serious, grades go from the highest down."""
-        grades = self.record.grades
-        ranks = {index: grades.index(label) for index, label in enumerate(self.model.classes) if label in grades}
-        keys = [(*answer.urgency, ranks.get(answer.named, -1)) for answer in answers]
+        ranks = ranks_of(self.model.classes, self.record.grades)
+        keys = [(*one.urgency, -1 if ranks is None or one.named < 0 else ranks[one.named]) for one in answers]
         return sorted(range(len(answers)), key=keys.__getitem__, reverse=True)
 
     def check(self, patient: Patient) -> None:
