@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from benchmarks.faults import finished
 from benchmarks.harness import HANG_MS, ROOT, new_page, server, settle
 from sepl_core import Settings, train
+from sepl_core.data.decode import decode, encode
 from sepl_core.diagnose import models
 from sepl_core.reporting import decision
 from sepl_core.review import state
@@ -229,6 +230,15 @@ def test_a_batch_never_shows_one_files_verdict_for_another(browser, run, study, 
         assert "Needs attention" in verdict()
         upload(page, files(flagged))
         sees(page, "4 files")
+
+        page.reload()
+        sees(page, "It can only choose among")
+        stretched = encode(decode(study.read(flagged)).resize((768, 256)), quality=95)
+        upload(page, {"name": "wide.jpg", "mimeType": "image/jpeg", "buffer": stretched})
+        sees(page, "wide.jpg")
+        photo = page.get_by_alt_text("The uploaded image")
+        column = page.get_by_test_id("stColumn").filter(has=photo)
+        assert 200 < photo.bounding_box()["width"] <= column.bounding_box()["width"] + 1
 
         page.get_by_role("button", name="Import a model").click()
         page.get_by_test_id("stPopoverBody").locator("input[type=file]").set_input_files(tmp_path / "model.sepl")

@@ -31,7 +31,8 @@ def show(image: Image.Image, alt: str, caption: str | None = None, height: int |
     The picture travels with the page, so that on a slow link an earlier one never stands beside newer text.
     """
     width = max(round(height * image.width / image.height), 1) if height else None
-    st.image(data_url(image), caption and plain(caption), width or "stretch", alt=alt)
+    frame = st.container(width=width or "stretch")  # unlike an image of that width, it shrinks to fit its column
+    frame.image(data_url(image), caption and plain(caption), "stretch", alt=alt)
 
 
 def thumbnail(study: Study, row: int, caption: str | None = None) -> None:
