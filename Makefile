@@ -27,6 +27,8 @@ quick: .venv/dev
 	$(BIN)/python -m pip install -e .
 	touch $@
 
+# uv unpacks torch's 3 GB in a third of pip's time.
 .venv/dev: requirements.txt pyproject.toml .venv/pyvenv.cfg
-	$(BIN)/python -m pip install -q --no-compile -e ".[dev]"
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip install -q --python .venv -e ".[dev]"
 	touch $@ .venv/app
