@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from sepl_core import import_study, train
+from sepl_core import Settings, import_study, train
 from sepl_core.data.decode import network_input
 from sepl_core.diagnose import explain, inputs, models, similar
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.features.encoder import Encoder
 from sepl_core.settings import SMALL_VIT
-from sepl_core.training import thumbnails
+from sepl_core.training import estimate, thumbnails
 from sepl_core.training.extraction import Features
 from sepl_core.workspace import files
 from tests.conftest import TINY, picture
@@ -29,6 +29,13 @@ def test_only_a_large_study_of_thumbnails_is_reduced(tmp_path, monkeypatch, side
     study = study_of(tmp_path / "images", sides)
     assert thumbnails.side_for(SMALL_VIT, study) == expected
     assert thumbnails.side_for(TINY, study) == 224
+
+
+def test_the_estimated_time_allows_for_thumbnails(tmp_path, monkeypatch):
+    monkeypatch.setattr(thumbnails, "FEWEST_IMAGES", 8)
+    monkeypatch.setattr(estimate, "gigaflops", lambda: 0.01)  # so that the network is nearly all of the time
+    small, large = (estimate.seconds(study_of(tmp_path / str(side), [side] * 8), Settings()) for side in (28, 64))
+    assert small / large == pytest.approx((168 / 224) ** 2, abs=0.01)
 
 
 @pytest.mark.slow
