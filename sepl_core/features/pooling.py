@@ -55,5 +55,12 @@ def pool(activation: Activation) -> Tensor:
 
 def _bell(height: int, width: int) -> Tensor:
     """Made in numpy so that it enters a traced graph as a constant; OpenVINO folds the torch version wrongly."""
-    y, x = (np.exp(-(((np.arange(size) + 0.5) / size - 0.5) ** 2) / (2 * CENTRE_WIDTH**2)) for size in (height, width))
-    return torch.tensor(np.outer(y / y.sum(), x / x.sum()).reshape(1, -1), dtype=torch.float32)
+    weights = np.outer(_bell_along(height), _bell_along(width))
+    return torch.tensor(weights.reshape(1, -1), dtype=torch.float32)
+
+
+def _bell_along(size: int) -> np.ndarray:
+    """exp(-x² / 2w²), summing to 1, with x a cell's offset from the middle as a share of the side."""
+    offsets = (np.arange(size) + 0.5) / size - 0.5
+    heights = np.exp(-(offsets**2) / (2 * CENTRE_WIDTH**2))
+    return heights / heights.sum()

@@ -56,7 +56,8 @@ def within(points: np.ndarray, xs: list[float], ys: list[float]) -> np.ndarray:
     inside = np.zeros(len(points), bool)
     for x, y, next_x, next_y in zip(xs, ys, np.roll(xs, -1), np.roll(ys, -1), strict=True):
         level = np.flatnonzero((up < np.float32(y)) != (up < np.float32(next_y)))
-        inside[level] ^= across[level] < x + (up[level] - y) * (next_x - x) / (next_y - y)
+        crossing = x + (up[level] - y) * (next_x - x) / (next_y - y)
+        inside[level] ^= across[level] < crossing
     return inside
 
 

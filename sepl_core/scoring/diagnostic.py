@@ -35,4 +35,7 @@ class Calls(NamedTuple):
 
 def net_benefit(present: np.ndarray, called: np.ndarray, threshold: float) -> float:
     """(true positives - false positives · t / (1 - t)) / n (Vickers and Elkin 2006)."""
-    return float(((called & present).sum() - (called & ~present).sum() * threshold / (1 - threshold)) / len(present))
+    true_positives = (called & present).sum()
+    false_positives = (called & ~present).sum()
+    harm = false_positives * threshold / (1 - threshold)
+    return float((true_positives - harm) / len(present))

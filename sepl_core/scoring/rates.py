@@ -52,8 +52,10 @@ def wilson(hits: int, total: int, effective: float | None = None) -> Rate:
 def wilson_limits(share: float, size: float) -> tuple[float, float]:
     """Wilson's interval: (p + z²/2n ± z √(p(1 - p)/n + z²/4n²)) / (1 + z²/n), with n the effective size."""
     centre = share + Z**2 / (2 * size)
-    reach = Z * (share * (1 - share) / size + Z**2 / (4 * size**2)) ** 0.5
-    low, high = (np.array([centre - reach, centre + reach]) / (1 + Z**2 / size)).clip(0, 1).tolist()
+    variance = share * (1 - share) / size
+    reach = Z * (variance + Z**2 / (4 * size**2)) ** 0.5
+    limits = np.array([centre - reach, centre + reach]) / (1 + Z**2 / size)
+    low, high = limits.clip(0, 1).tolist()
     return min(low, share), max(high, share)
 
 
