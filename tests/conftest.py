@@ -10,6 +10,8 @@ from PIL import Image
 from benchmarks.harness import DATA, chromium
 from sepl_core import Settings, import_study, train
 from sepl_core.data.demo import SERIOUS, write_demo
+from sepl_core.finetune.learners import Erm, ErmPlusPlus
+from sepl_core.finetune.specialist import Specialist
 from sepl_core.review import queues
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.worklist import Worklist
@@ -71,6 +73,13 @@ def run(study):
 @pytest.fixture
 def worklist(run, study):
     return Worklist(run, study)
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    """For tests of what surrounds fine-tuning. test_learners.py trains with the real batches."""
+    for learner in (Erm, ErmPlusPlus, Specialist):
+        monkeypatch.setattr(learner, "batch", 4)
 
 
 @pytest.fixture(scope="module")

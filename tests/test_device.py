@@ -163,6 +163,7 @@ def test_a_mac_fits_its_probes_on_the_cpu(undecided):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_batches")
 def test_the_benchmark_takes_every_path_through_the_gpu(undecided, capsys):
     with simulated_gpu() as gpu:
         status = benchmark.main(["--size", "tiny", "--only", "^(?!.*float32)"])  # here every row is in float32

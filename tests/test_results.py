@@ -181,6 +181,7 @@ def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("small_batches")
 def test_a_fine_tuned_run_is_tested_on_images_that_chose_nothing(study, demo_table, tmp_path, monkeypatch):
     study = edited(demo_table, tmp_path, lambda table: table[::3])
     monkeypatch.setattr(trainer, "FEWEST_UNSEEN", 5)
