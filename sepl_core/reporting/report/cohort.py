@@ -31,7 +31,7 @@ def flow(subject: Subject) -> Table:
     left_out = Counter(map(in_general, study.not_imported["reason"]))
     tested = np.isin(np.arange(count), subject.answers.rows)
     has_label = tables.in_run(subject.run, study, study.images["label"]) != ""
-    unit = "group" if subject.result.kind == FOLDS else "domain"
+    unit = "group" if subject.result.kind == FOLDS else study.domain_word
     fates = {
         "Set aside: the model had learnt from the image or its group": np.resize(scores.set_aside, count),
         "Counted apart: a class that the model lacks": (scores.original < 0) & has_label,
@@ -41,7 +41,7 @@ def flow(subject: Subject) -> Table:
         f"Trained on, and tested by a model that left out its {unit}": scores.trained & tested,
         "Trained on, and not tested": scores.trained,
         "Tested, and never trained on": tested,
-        "Not used: no domain, or shares a group with a test image": np.ones(count, bool),
+        f"Not used: no {study.domain_word}, or shares a group with a test image": np.ones(count, bool),
     }
     fate = np.select(list(fates.values()), list(fates), "")
     rows = [

@@ -15,6 +15,10 @@ TEXT_WIDTH_MM = 170
 TEAL = (0x0F, 0x6B, 0x78)
 LONGEST_UNBROKEN = 15
 """Rows. A shorter table is kept on one page."""
+CELL_PADDING = 6
+WRAPPING = 0.8
+LONGEST_WORD = 20
+"""A longer one may break, so that it cannot squeeze the other columns."""
 
 
 class Heading(NamedTuple):
@@ -113,7 +117,7 @@ def _add_table(document: Any, cells: pd.DataFrame) -> None:
     from docx.shared import Mm, Pt
 
     rows = [list(map(str, row)) for row in [cells.columns, *cells.to_numpy()]]
-    needs = [6 + max(map(len, column)) ** 0.8 for column in zip(*rows, strict=True)]
+    needs = [_width_needed(column) for column in zip(*rows, strict=True)]
     table = document.add_table(0, len(needs), "Light List Accent 5")
     table.autofit = False
     is_short = len(cells) < LONGEST_UNBROKEN
@@ -130,6 +134,13 @@ def _add_table(document: Any, cells: pd.DataFrame) -> None:
             written.font.size = Pt(8.5)
             written.bold = not number
     document.add_paragraph()
+
+
+def _width_needed(texts: tuple[str, ...]) -> float:
+    """In characters. Long text wraps, so it needs less than its length, but a word cannot."""
+    longest_text = max(map(len, texts))
+    longest_word = max((len(word) for text in texts for word in text.split()), default=0)
+    return CELL_PADDING + max(longest_text**WRAPPING, min(longest_word, LONGEST_WORD))
 
 
 def _clean(text: str) -> str:
