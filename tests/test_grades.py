@@ -129,7 +129,7 @@ def test_a_study_without_an_order_has_none_of_it(run, study):
     assert run.record.grades == [] and all(result.grades is None for result in run.record.results)
     assert list(suspects(run))[-1] == "entropy_flag" and suspects(run)["p_wrong"].is_monotonic_decreasing
     assert leanings.compare(run, study) == [] and "kappa" not in model_card(run.record).decode()
-    assert len(verdict.verdict(run.record, run.record.results[0])) == 4
+    assert len(verdict.verdict(run.record, run.record.results[-1])) == 4
 
 
 @pytest.mark.slow

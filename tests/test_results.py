@@ -12,7 +12,7 @@ from sepl_core.cli import main
 from sepl_core.diagnose import sentences
 from sepl_core.finetune import loop
 from sepl_core.method.common import rule
-from sepl_core.reporting import compare, tables, verdict
+from sepl_core.reporting import compare, decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review.state import EXCLUDE
 from sepl_core.review.tally import tally
@@ -213,6 +213,15 @@ def test_the_safety_verdict_and_diagnose_quote_the_models_own_test(run, flagged,
     assert statement.tone == tone and words in statement.headline
     expected = f"{flagged[1] - flagged[0]} of {flagged[1]} serious cases" if flagged[1] >= 10 else "too few"
     assert expected in sentences.missed(replace(run.record, results=[result]))
+
+
+@pytest.mark.parametrize(("refused", "told"), [((0, 0), False), ((3, 4), False), ((5, 80), False), ((60, 80), True)])
+def test_many_refusals_are_told_beside_the_accuracy_and_no_model_is_ready_with_them(run, refused, told):
+    safe = {"flagged": wilson(194, 200), "cleared": wilson(50, 80)}
+    record = replace(run.record, results=[replace(run.record.results[-1], unfamiliar=wilson(*refused), **safe)])
+    second = verdict.verdict(record, record.results[0])[1]
+    assert ("60 of 80" in second.detail) == ("60 of 80" in model_card(record).decode()) == told
+    assert (decision.decide(record).headline != decision.READY) == told
 
 
 def test_one_unsafe_domain_is_not_hidden_by_the_others(run):

@@ -25,6 +25,8 @@ WIDE = 0.15
 """An estimate of the wrong labels says little if there may be twice as many and this share more."""
 FEW_CLEARED = 0.2
 """A flag that clears less than this share of the other cases saves nobody any work."""
+OFTEN_REFUSED = 0.1
+"""Above this share of unfamiliar images, a test's figures no longer describe what Diagnose would do."""
 SLOWING = 0.8
 """Errors fall as a power of the cases, so each doubling brings about this much of what the last one did..."""
 MOST_ERRORS_MENDED = 1 / 3
@@ -47,9 +49,10 @@ class Statement(NamedTuple):
 
 def verdict(record: Record, result: Result | None, with_cutoffs: bool = True) -> list[Statement]:
     """`result` is the test that is being looked at, if the run has any. A page with a table of cutoffs needs none."""
-    tested = [_untested(record)]
+    tested: list[Statement | None] = [_untested(record)]
     if result:
-        tested = [against_commonest(record, result), *_graded(record, result, with_cutoffs), safety(record, result)]
+        graded = _graded(record, result, with_cutoffs)
+        tested = [against_commonest(record, result), refusals(result), *graded, safety(record, result)]
     return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
 
 
@@ -74,6 +77,17 @@ def against_commonest(record: Record, result: Result) -> Statement:
         headline = f"It beats always naming the commonest class in balanced accuracy, but {plainly} in plain accuracy."
         return Statement(CAUTION, headline, detail)
     return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
+
+
+def refusals(result: Result) -> Statement | None:
+    refused = result.unfamiliar
+    if refused.too_few or refused.value <= OFTEN_REFUSED:
+        return None
+    detail = (
+        f"It found {wording.rate(refused)} too unlike its training images, and Diagnose gives no answer for such an "
+        "image. The other figures count each by its best match."
+    )
+    return Statement(CAUTION, "It would have refused many of the test's images.", detail)
 
 
 def flag_can_be_judged(record: Record) -> bool:

@@ -49,11 +49,12 @@ def report(run: Run, suffix: str) -> bytes:
 
 def _summary(subject: Subject) -> list[Block]:
     record = subject.record
-    statements = [verdict.against_commonest(record, subject.result), verdict.safety(record, subject.result)]
-    graded = [grades.agreement(subject.result, subject.result.grades)] if subject.result.grades else []
+    result = subject.result
+    statements = [verdict.against_commonest(record, result), verdict.refusals(result), verdict.safety(record, result)]
+    graded = [grades.agreement(result, result.grades)] if result.grades else []
     return [
         Heading("Summary"),
-        *(Paragraph(one.detail, one.headline) for one in statements if one.tone != verdict.NEUTRAL),
+        *(Paragraph(one.detail, one.headline) for one in statements if one and one.tone != verdict.NEUTRAL),
         *(Paragraph(detail, headline) for headline, detail in graded),
         Paragraph(
             "Add the aim, the setting, the dates and the ethics approval. The appendix lists the rest.", for_author=True
@@ -131,7 +132,7 @@ def _subgroups(subject: Subject) -> list[Block]:
     values = {
         "Age": splits.domains_from(ages, AGE_CUTS).str.removeprefix("age ") if known["age"].count() else ages,
         "Sex": known["sex"],
-        "Site": known["site"],
+        "Body site": known["site"],
     }
     if tone := patients.tone_column(list(study.table)):
         values["Skin tone"] = columns.tidy(study.table[tone])
@@ -141,7 +142,7 @@ def _subgroups(subject: Subject) -> list[Block]:
         for value, found in _by(subject, tables.in_run(subject.run, study, cells)[subject.answers.rows]).items()
     }
     if not rows:
-        return [Heading("Subgroups"), Paragraph("The study records no age, sex, site or skin tone.")]
+        return [Heading("Subgroups"), Paragraph("The study records no age, sex, body site or skin tone.")]
     caption = f"Finding {subject.condition}, by subgroup. No allowance is made for how many there are."
     return [Heading("Subgroups"), Table(caption, _figures("Subgroup", rows))]
 
