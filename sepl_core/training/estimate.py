@@ -50,7 +50,7 @@ def seconds(study: Study, settings: Settings) -> float:
     uncached = [name for name in settings.backbones if name not in cached]
     fits = 1 + max(1, len(study.domains)) * settings.each_domain
 
-    work = sum(_extraction(name, study) for name in uncached)
+    work = sum(_extraction(name, study, settings) for name in uncached)
     if settings.has_rounds and settings.learner:
         work += fits * _views(study, settings)
     elif settings.has_rounds and not any(run.has_rounds for run in earlier):
@@ -81,11 +81,11 @@ def _cost(network: str) -> Cost:
     return COSTS.get(network, UNKNOWN_COST)
 
 
-def _extraction(network: str, study: Study) -> float:
+def _extraction(network: str, study: Study, settings: Settings) -> float:
     count = study.info.count
-    passes = count + RESAVED.among(count) + OTHER_CAMERA.among(count)
-    share_of_pixels = (side_for(network, study) / SIDE) ** 2
-    return passes * share_of_pixels * _cost(network).whole
+    copies = 0 if settings.preset == "paper" else RESAVED.among(count) + OTHER_CAMERA.among(count)
+    side = SIDE if settings.checkpoint else side_for(network, study)
+    return (count + copies) * (side / SIDE) ** 2 * _cost(network).whole
 
 
 def _views(study: Study, settings: Settings) -> float:
