@@ -20,6 +20,7 @@ from sepl_core.data.decode import network_input
 from sepl_core.data.sources import Source
 from sepl_core.diagnose import explain, models
 from sepl_core.diagnose.diagnoser import Diagnoser
+from sepl_core.method.common.familiarity import fit_familiarity
 from sepl_core.reporting import decision, tables, verdict
 from sepl_core.reporting.pages import model_card
 from sepl_core.review import classes, sheet, state
@@ -223,6 +224,17 @@ def test_the_stored_model_is_the_one_that_was_tested(run, clinic_table, tmp_path
     assert predicted.filter(like="p_").to_numpy() == pytest.approx(answers.filter(like="p_").to_numpy(), abs=1e-3)
     again = adapt(studies.find("clinic"), run, "again")
     assert again.record.results == runs.find("adapted").record.results and study.info.count == 120
+
+
+@pytest.mark.slow
+def test_an_adapted_models_refusals_are_counted_without_each_images_own_group(run, clinic_table, tmp_path, monkeypatch):
+    def refusing_the_unseen(*given):
+        fitted, answered = fit_familiarity(*given)
+        return fitted, np.zeros_like(answered)
+
+    monkeypatch.setattr("sepl_core.clinic.adapt.fit_familiarity", refusing_the_unseen)
+    record = adapt(clinic_from(clinic_table[::3], tmp_path), run, "adapted").record
+    assert record.results[0].unfamiliar.value == 1 and decision.decide(record).headline == decision.NOT_GOOD_ENOUGH
 
 
 def test_too_few_labels_are_refused_by_number(run, clinic_table, tmp_path):

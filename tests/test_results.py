@@ -215,13 +215,25 @@ def test_the_safety_verdict_and_diagnose_quote_the_models_own_test(run, flagged,
     assert expected in sentences.missed(replace(run.record, results=[result]))
 
 
-@pytest.mark.parametrize(("refused", "told"), [((0, 0), False), ((3, 4), False), ((5, 80), False), ((60, 80), True)])
-def test_many_refusals_are_told_beside_the_accuracy_and_no_model_is_ready_with_them(run, refused, told):
+@pytest.mark.parametrize(("refused", "told"), [((0, 0), False), ((3, 4), False), ((2, 15), False), ((60, 80), True)])
+def test_many_refusals_are_told_wherever_the_test_is_quoted(run, refused, told):
     safe = {"flagged": wilson(194, 200), "cleared": wilson(50, 80)}
-    record = replace(run.record, results=[replace(run.record.results[-1], unfamiliar=wilson(*refused), **safe)])
-    second = verdict.verdict(record, record.results[0])[1]
-    assert ("60 of 80" in second.detail) == ("60 of 80" in model_card(record).decode()) == told
-    assert (decision.decide(record).headline != decision.READY) == told
+    result = replace(run.record.results[-1], unfamiliar=wilson(*refused), **safe)
+    record = replace(run.record, results=[result])
+    assert (
+        ("60 of 80" in verdict.verdict(record, result)[1].detail) == ("60 of 80" in model_card(record).decode()) == told
+    )
+    for sentence in (sentences.missed, sentences.false_alarms, sentences.coverage):
+        assert ("the 75% that it would have refused" in sentence(record)) == told
+    assert decision.decide(record).headline == (decision.NOT_GOOD_ENOUGH if told else decision.READY)
+
+
+def test_one_refused_domain_is_not_hidden_by_the_others(run):
+    strange = replace(run.record.results[0], domain="Outpost", unfamiliar=wilson(30, 40))
+    pooled = replace(strange, kind="pooled", domain="", unfamiliar=wilson(30, 1000))
+    record = replace(run.record, results=[pooled, strange], settings=Settings(each_domain=True))
+    detail = verdict.refusals(record, pooled).detail
+    assert "Outpost" in detail and "30 of 40" in detail and "speaks of a new one" in detail
 
 
 def test_one_unsafe_domain_is_not_hidden_by_the_others(run):

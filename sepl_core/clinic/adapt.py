@@ -56,13 +56,14 @@ def adapt(study: Study, source: Run | None, name: str, progress: Progress = sile
         teaching = np.flatnonzero(may_teach)
         visit = arrival.taught_by(teaching)
         lesson = teach.learn(visit, visit.sample(teaching))
-        model = _adapted(visit, lesson)
+        model, answered_unseen = _adapted(visit, lesson)
         output = model(visit.features.array)._replace(probabilities=lesson.chances)
     own = as_answers(np.arange(len(may_teach)), output, model.rule)
     key = visit.key(visit.data.original, len(visit.data.classes))
     test = test[key.labels[test] >= 0]
     has_test = len(test) >= FEW
     tested = own.take(test).as_held_out() if has_test else _folds(visit, lesson, output)
+    tested = replace(tested, familiar=answered_unseen[tested.rows])
 
     record = _record(visit, name, tested, key)
     record.notes += _notes(arrival, visit, lesson, has_test)
@@ -87,18 +88,23 @@ def _check_enough(visit: Visit, may_teach: np.ndarray) -> None:
         )
 
 
-def _adapted(visit: Visit, lesson: teach.Lesson) -> Model:
-    """The clinic's images become the usual ones. The patient's details are dropped, being untested here."""
+def _adapted(visit: Visit, lesson: teach.Lesson) -> tuple[Model, np.ndarray]:
+    """The clinic's images become the usual ones. The patient's details are dropped, being untested here.
+
+    Also which images would get an answer if their own group were not among the usual ones.
+    """
     everything = np.arange(len(lesson.chances))
     skin = skin_probe_for(visit.features.encoders)
-    return replace(
+    familiarity, answered_unseen = fit_familiarity(visit.sample(everything), skin, rng_for("familiar"))
+    model = replace(
         visit.model,
         classes=visit.data.classes,
         panel=visit.clinic.panel(lesson.fit),
         rule=teach.rule_for(visit, lesson, everything),
-        familiarity=fit_familiarity(visit.sample(everything), skin, rng_for("familiar"))[0],
+        familiarity=familiarity,
         context=[],
     )
+    return model, answered_unseen
 
 
 def _folds(visit: Visit, lesson: teach.Lesson, output: Output) -> Answers:

@@ -57,8 +57,8 @@ def decide(record: Record) -> Statement:
     checks = [beats._replace(tone=GOOD) if beats.tone == CAUTION else beats]  # balanced accuracy is what it aims for
     if has_flag := verdict.flag_can_be_judged(record):
         checks.append(verdict.safety(record, result))
-    if refusals := verdict.refusals(result):
-        checks.append(refusals)
+    if refusals := verdict.refusals(record, result):  # more labels would not change them
+        return Statement(BAD, NOT_GOOD_ENOUGH, f"{refusals.headline} {refusals.detail}")
     if record.gain and record.gain.high < 0:
         worse = f"Adapting cost {wording.difference(record.gain)} of balanced accuracy."
         return Statement(BAD, NOT_GOOD_ENOUGH, f"{worse} Check the new labels, or keep the model as it was.")

@@ -26,7 +26,7 @@ WIDE = 0.15
 FEW_CLEARED = 0.2
 """A flag that clears less than this share of the other cases saves nobody any work."""
 OFTEN_REFUSED = 0.1
-"""Above this share of unfamiliar images, a test's figures no longer describe what Diagnose would do."""
+"""Surely above this share of unfamiliar images, a test's figures no longer describe what Diagnose would do."""
 SLOWING = 0.8
 """Errors fall as a power of the cases, so each doubling brings about this much of what the last one did..."""
 MOST_ERRORS_MENDED = 1 / 3
@@ -52,7 +52,7 @@ def verdict(record: Record, result: Result | None, with_cutoffs: bool = True) ->
     tested: list[Statement | None] = [_untested(record)]
     if result:
         graded = _graded(record, result, with_cutoffs)
-        tested = [against_commonest(record, result), refusals(result), *graded, safety(record, result)]
+        tested = [against_commonest(record, result), refusals(record, result), *graded, safety(record, result)]
     return [statement for statement in (*tested, label_judging(record), more_cases(record)) if statement]
 
 
@@ -79,15 +79,22 @@ def against_commonest(record: Record, result: Result) -> Statement:
     return Statement(BAD, "It has not been shown to beat always naming the commonest class.", detail)
 
 
-def refusals(result: Result) -> Statement | None:
-    refused = result.unfamiliar
-    if refused.too_few or refused.value <= OFTEN_REFUSED:
+def refusals(record: Record, result: Result) -> Statement | None:
+    """Of the test as a whole or, failing that, of the held-out domain within it that was refused most."""
+    parts = sorted(_held_out_within(record, result), key=lambda part: part.unfamiliar.value, reverse=True)
+    if not (refused := next(filter(_often_refused, [result, *parts]), None)):
         return None
     detail = (
-        f"It found {wording.rate(refused)} too unlike its training images, and Diagnose gives no answer for such an "
-        "image. The other figures count each by its best match."
+        f"In tests {_place(refused)}, {wording.rate(refused.unfamiliar)} were too unlike its training images to get "
+        "an answer on Diagnose. The other figures count them as if it had answered."
     )
+    if record.settings.each_domain and refused.kind != FOLDS:
+        detail += f" The model that was kept learnt from every {refused.domain_word}, so this speaks of a new one."
     return Statement(CAUTION, "It would have refused many of the test's images.", detail)
+
+
+def _often_refused(result: Result) -> bool:
+    return not result.unfamiliar.too_few and result.unfamiliar.low > OFTEN_REFUSED
 
 
 def flag_can_be_judged(record: Record) -> bool:
@@ -206,7 +213,13 @@ def how_often_right(record: Record, member: int) -> str:
 
 
 def where_tested(result: Result) -> str:
-    """Completes "In tests ..."."""
+    """Completes "In tests ...", for any sentence that quotes the test's figures."""
+    if not _often_refused(result):
+        return _place(result)
+    return f"{_place(result)}, counting the {wording.percent(result.unfamiliar.value)} that it would have refused"
+
+
+def _place(result: Result) -> str:
     if result.kind == FOLDS:
         return "on its own study's images"
     if not result.new_domain:
@@ -258,12 +271,13 @@ def _untested(record: Record) -> Statement:
 
 def _worst_domain(record: Record, result: Result) -> Result | None:
     """A held-out domain within `result` that missed the aim by more than chance explains."""
+    judged = [part for part in _held_out_within(record, result) if not part.flagged.too_few]
+    missed = [part for part in judged if part.flagged.high < record.settings.sensitivity]
+    return min(missed, key=lambda part: part.flagged.value, default=None)
+
+
+def _held_out_within(record: Record, result: Result) -> list[Result]:
     if result.kind in (HELD_OUT, FOLDS):
-        return None
+        return []
     results = record.results if result in record.results else record.revised_results
-    missed = [
-        one
-        for one in results
-        if one.kind == HELD_OUT and not one.flagged.too_few and one.flagged.high < record.settings.sensitivity
-    ]
-    return min(missed, key=lambda one: one.flagged.value, default=None)
+    return [part for part in results if part.kind == HELD_OUT]

@@ -50,7 +50,7 @@ def report(run: Run, suffix: str) -> bytes:
 def _summary(subject: Subject) -> list[Block]:
     record = subject.record
     result = subject.result
-    statements = [verdict.against_commonest(record, result), verdict.refusals(result), verdict.safety(record, result)]
+    statements = [judge(record, result) for judge in (verdict.against_commonest, verdict.refusals, verdict.safety)]
     graded = [grades.agreement(result, result.grades)] if result.grades else []
     return [
         Heading("Summary"),
