@@ -15,6 +15,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("SEPL_TEST_DATA", ROOT.parent / "shared" / "data"))
 SEPL = [sys.executable, "-m", "sepl_core"]
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+"""The shell draws no browser round each page, which saves a quarter of the work."""
 HANG_MS = 600_000
 """How long to wait for a screen. It only ends a hang: no wait may judge the machine's speed."""
 
@@ -59,7 +61,7 @@ def server(
 def chromium() -> Iterator[Browser]:
     quiet = [f"--disable-{part}" for part in ("background-networking", "component-update", "sync", "quic", "gpu")]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=quiet)
 
 
 def new_page(browser: Browser, url: str) -> Page:

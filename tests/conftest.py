@@ -7,14 +7,18 @@ import pytest
 from filelock import FileLock
 from PIL import Image
 
-from benchmarks.harness import DATA, chromium
+from benchmarks.harness import CHROMIUM, DATA, chromium
 from sepl_core import Settings, import_study, train
 from sepl_core.data.demo import SERIOUS, write_demo
+from sepl_core.features.encoder import Encoder
 from sepl_core.finetune.learners import Erm, ErmPlusPlus
 from sepl_core.finetune.specialist import Specialist
+from sepl_core.progress import silent
 from sepl_core.review import queues
 from sepl_core.review.reviewer import Reviewer
 from sepl_core.review.worklist import Worklist
+from sepl_core.training import trainer
+from sepl_core.training.extraction import Features
 from sepl_core.workspace import files, runs, studies
 
 TINY = "resnet18.a1_in1k"
@@ -82,9 +86,16 @@ def small_batches(monkeypatch):
         monkeypatch.setattr(learner, "batch", 4)
 
 
+@pytest.fixture
+def few_copies(monkeypatch):
+    """For tests that are not about encodings or cameras. The copies outnumber a small study's own images."""
+    for name in ("RESAVED", "OTHER_CAMERA"):
+        monkeypatch.setattr(trainer, name, getattr(trainer, name)._replace(fewest=8))
+
+
 @pytest.fixture(scope="module")
 def launched_browser():
-    if not shutil.which("chromium"):
+    if not CHROMIUM:
         pytest.skip("chromium is not on PATH")
     with chromium() as launched:
         yield launched
@@ -141,9 +152,28 @@ def edited(demo_table, tmp_path, change):
 
 
 @pytest.fixture(scope="session")
-def clinic_table(tmp_path_factory):
+def clinic_folder(tmp_path_factory, trained_home):
+    """The clinic's table, and a workspace whose cache holds its images as well as the demo's."""
+
+    def make(folder):
+        table = write_clinic(folder / "images")
+        table.to_csv(folder / "table.csv", index=False)
+        shutil.copytree(trained_home / "cache", folder / "home" / "cache")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("SEPL_HOME", str(folder / "home"))
+            Features(clinic_from(table, folder), [Encoder(TINY)], silent)
+
+    return made_once(tmp_path_factory, "clinic", make)
+
+
+@pytest.fixture
+def clinic_table(clinic_folder, study, home):
+    shutil.copytree(clinic_folder / "home" / "cache", home / "cache", dirs_exist_ok=True)
+    return pd.read_csv(clinic_folder / "table.csv", dtype=str)
+
+
+def write_clinic(folder):
     """Fresh drawings, through a camera with a blue cast. `drawn_as` is each one's true class."""
-    folder = tmp_path_factory.mktemp("clinic")
     table = pd.read_csv(write_demo(folder, per_site=30, seed=7), dtype=str)
     for name in table["image"]:
         pixels = np.asarray(Image.open(folder / name)) * [0.8, 0.95, 1.15]

@@ -42,6 +42,7 @@ def made_up(protocol, folder, study):
 
 @pytest.mark.parametrize(("protocol", "published"), [("organ", 75.5), ("vlcs", 78.7), ("officehome", 67.5)])
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     study, tmp_path, capsys, monkeypatch, protocol, published
 ):
@@ -78,6 +79,7 @@ def test_a_protocol_prints_beside_the_published_figure_and_resumes(
     ],
 )
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_suites(study, demo_table, monkeypatch, suite, preset, method):
     monkeypatch.setattr("sepl_core.method.paper.probing.WARM_UP_STEPS", 20)
     monkeypatch.setattr("sepl_core.method.paper.probing.ROUND_STEPS", 2)
@@ -117,6 +119,7 @@ def demo_as(study, tmp_path, **columns):
 
 @pytest.mark.parametrize(("protocol", "domains"), [("skin", 4), ("clinics", 2)])
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_the_protocols_of_ham10000(study, tmp_path, protocol, domains):
     codes = study.table["drawn_as"].map(dict(zip(study.info.classes, ["nv", "mel", "vasc", "bkl"], strict=True)))
     clinic = study.table["domain"].isin(["North site", "East site"]).map({True: "a", False: "b"})
@@ -129,6 +132,7 @@ def test_the_protocols_of_ham10000(study, tmp_path, protocol, domains):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_human_noise_is_scored_against_the_truth_column(study, tmp_path):
     table = demo_as(study, tmp_path, label=study.table["label"], truth=study.table["drawn_as"])
     rows = standard_rows(benchmark(tmp_path, "human-noise", "--data", table, "--seeds", 1))
@@ -140,6 +144,7 @@ def test_human_noise_is_scored_against_the_truth_column(study, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_small_studies_report_their_worst_draw(study, tmp_path, capsys):
     table = demo_as(study, tmp_path, label=study.table["drawn_as"], lesion_id=study.table["group"])
     clean, noisy = benchmark(tmp_path, "small", "--data", table, "--seeds", 2, "--sizes", 60, 1000, "--flip", 0, 0.1)
@@ -226,6 +231,7 @@ def test_a_cluster_survives_losing_a_worker(study, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_onboard_prints_each_clinic_and_their_mean(study, demo_table, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(onboard, "SMALL_VIT", TINY)
     options = ["--sizes", 0, 15, "--flip", 0, "--seeds", 1, "--backbone", TINY, "--json", tmp_path / "out.json"]

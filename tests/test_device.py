@@ -128,6 +128,7 @@ def assert_alike(found, expected):
 
 @pytest.mark.parametrize(("preset", "heavy_step"), [("standard", "linalg_cholesky"), ("paper", "backward")])
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_probes_are_fitted_on_the_gpu_and_come_back_as_the_cpus(study, undecided, preset, heavy_step):
     trainer, prepared = prepared_with_everything(study, preset)
     expected = trainer.fit(prepared)
@@ -163,7 +164,7 @@ def test_a_mac_fits_its_probes_on_the_cpu(undecided):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_the_benchmark_takes_every_path_through_the_gpu(undecided, capsys):
     with simulated_gpu() as gpu:
         status = benchmark.main(["--size", "tiny", "--only", "^(?!.*float32)"])  # here every row is in float32

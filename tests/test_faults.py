@@ -1,12 +1,11 @@
 import resource
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
 from benchmarks import faults
-from benchmarks.harness import SEPL
+from benchmarks.harness import CHROMIUM, SEPL
 from sepl_core.workspace import files, runs, studies
 from tests.conftest import TINY
 
@@ -14,7 +13,7 @@ pytestmark = pytest.mark.slow
 REQUEST = {"study": "demo", "name": "twin", "settings": {"backbone": TINY, "hold_out": "North site"}}
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")
+@pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")
 def test_one_kill_of_each_kind(tmp_path):
     assert faults.run(len(faults.MOMENTS), 0, tmp_path / "images").total() >= 3
 

@@ -49,6 +49,7 @@ def test_the_statistics_agree_with_scikit_learn_and_statsmodels():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_the_report_holds_the_scored_answers_and_every_image(study, demo_table, tmp_path):
     def change(table):
         table.loc[:4, "label"] = ""

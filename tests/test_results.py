@@ -34,6 +34,7 @@ def calibration_error(rows):
 
 @pytest.mark.parametrize("each_domain", [False, True])
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_every_figure_can_be_recomputed_from_the_answers_file(study, run, tmp_path, each_domain):
     run = train(study, "each", Settings(backbone=TINY, each_domain=True)) if each_domain else run
     assert main(["answers", run.record.name, "--out", str(tmp_path / "answers.csv")]) == 0
@@ -150,6 +151,7 @@ def test_an_interval_that_reviewers_refuted_is_withdrawn(study, run):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_a_test_that_cannot_judge_is_named_and_never_quoted(study, demo_table, tmp_path):
     def north_as(label):
         return edited(
@@ -181,7 +183,7 @@ def test_runs_are_compared_only_on_the_same_images_and_labels(study, run):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_a_fine_tuned_run_is_tested_on_images_that_chose_nothing(study, demo_table, tmp_path, monkeypatch):
     study = edited(demo_table, tmp_path, lambda table: table[::3])
     monkeypatch.setattr(trainer, "FEWEST_UNSEEN", 5)
@@ -244,6 +246,7 @@ def test_one_unsafe_domain_is_not_hidden_by_the_others(run):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_a_model_that_learnt_nothing_says_so(study, run, demo_table, tmp_path):
     assert verdict.against_commonest(run.record, run.record.results[-1]).tone == verdict.GOOD
     random = np.random.default_rng(0).permutation

@@ -39,6 +39,7 @@ def test_the_estimated_time_allows_for_thumbnails(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_a_stored_model_sees_new_images_as_it_saw_its_thumbnails(tmp_path, monkeypatch):
     monkeypatch.setattr(thumbnails, "FEWEST_IMAGES", 8)
     study = study_of(tmp_path / "images", [28] * 24)

@@ -43,7 +43,7 @@ def test_the_cache_spares_the_network(study, run, monkeypatch):
     "changes", [{}, {"preset": "best"}, {"preset": "paper", "rounds": 1}, {"learner": "erm", "steps": 5}], ids=str
 )
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_held_out_labels_change_no_model_threshold_or_suspect(study, demo_table, tmp_path, monkeypatch, changes):
     monkeypatch.setitem(PRESETS, "best", (TINY, CONVNEXT))
     settings = replace(HELD_OUT, **changes)
@@ -84,6 +84,7 @@ def test_no_lesion_patient_or_copy_is_on_both_sides(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("few_copies")
 def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_path):
     def change(table):
         table.loc[0, "label"] = "Rarity"
@@ -110,12 +111,12 @@ def test_tiny_classes_and_domains_and_unlabelled_images(study, demo_table, tmp_p
     "changes",
     [
         {"preset": "paper", "aggregator": "hard", "voters": 3, "learn_prior": True, "rounds": 1},
-        {"learner": "erm", "steps": 20, "flip": 0.2},
+        {"learner": "erm", "steps": 5, "flip": 0.2},
         {"preset": "paper", "learner": "erm++", "steps": 5, "blocks": 1, "rounds": 1},
     ],
 )
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, tmp_path, changes):
     study = edited(demo_table, tmp_path, lambda table: table[::3])
     run = train(study, "other", replace(HELD_OUT, **changes))
@@ -134,7 +135,7 @@ def test_the_stored_model_answers_as_it_did_in_training(study, demo_table, tmp_p
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_whole_network_fine_tuning_and_own_checkpoints(study, demo_table, tmp_path):
     small = edited(demo_table, tmp_path, lambda table: table[::9].drop(columns="domain"))
     tuned = train(small, "whole", Settings(backbone=TINY, learner="coral", depth="whole", steps=2))

@@ -31,7 +31,7 @@ TUNED = replace(HELD_OUT, preset="tuned", steps=2)
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_batches")
+@pytest.mark.usefixtures("small_batches", "few_copies")
 def test_a_tuned_run_resumes_keeps_honest_suspects_and_answers_as_tested(study, demo_table, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "FEWEST_TO_TUNE", 10)
     small = edited(demo_table, tmp_path, lambda table: table[::4])
