@@ -129,10 +129,11 @@ def _subgroups(subject: Subject) -> list[Block]:
     study = subject.study
     known = study.patients
     ages = known["age"].map(lambda age: "" if np.isnan(age) else f"{age:g}").astype(str)
+    age_ranges = splits.domains_from(ages, AGE_CUTS).str.removeprefix("age ") if known["age"].count() else ages
     values = {
-        "Age": splits.domains_from(ages, AGE_CUTS).str.removeprefix("age ") if known["age"].count() else ages,
-        "Sex": known["sex"],
-        "Body site": known["site"],
+        patients.TITLES["age"]: age_ranges,
+        patients.TITLES["sex"]: known["sex"],
+        patients.TITLES["site"]: known["site"],
     }
     if tone := patients.tone_column(list(study.table)):
         values["Skin tone"] = columns.tidy(study.table[tone])
