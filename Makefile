@@ -27,7 +27,7 @@ quick: .venv/dev
 	$(BIN)/python -m pip install -e .
 	touch $@
 
-# uv unpacks torch's 3 GB in a third of pip's time.
+# uv unpacks torch's 3 GB faster than pip does.
 .venv/dev: requirements.txt pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install -q uv
 	$(BIN)/uv pip install -q --python .venv -e ".[dev]"
