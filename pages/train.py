@@ -25,7 +25,7 @@ TESTS = {
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
     "tuned": f"Also tunes a network to your images. Far slower, and needs {FEWEST_TO_TUNE:,} images.",
-    "best": "Two larger networks, and a tuned one. The slowest. Compare shows whether it helps on your images.",
+    "best": f"Two larger networks, and from {FEWEST_TO_TUNE:,} images a tuned one. The slowest.",
     "paper": "Follows the research paper, with some changes. For comparison.",
 }
 AIMS = (0.9, 0.95, 0.98, 0.99)
