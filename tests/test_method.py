@@ -108,6 +108,16 @@ def test_a_network_that_memorised_wrong_labels_stays_honest(unseen):
     assert guarded[1] < 0.06 and naive[1] > 0.15
 
 
+@pytest.mark.slow
+def test_a_few_images_set_aside_do_not_make_a_trained_network_too_sure():
+    def excess(seed):
+        sample, truth = made_up(count := 300, seed=seed, signal=(0, 0.2, 0.3))
+        reference = Reference(fit(sample).check, unseen=np.arange(count) < 25)
+        return calibration_of(predict(fit(replace(sample, reference=reference)), sample), truth[count:]).excess
+
+    assert max(map(excess, range(8))) < 0.05
+
+
 def noisy_answers(count, rng, flip=0.25, gap=2):
     """Calibrated probabilities, the truth, and what labels with flips say of the truth."""
     shares = np.array([0.7, 0.2, 0.07, 0.03])

@@ -85,7 +85,21 @@ class SoftLabels(NamedTuple):
         return SoftLabels(self.chances[rows])
 
 
-Targets = NoisyLabels | SoftLabels
+class PartlySoftLabels(NamedTuple):
+    """The given labels where they can judge a model, and another model's chances elsewhere."""
+
+    noisy: NoisyLabels
+    soft: SoftLabels
+    by_label: Tensor
+
+    def losses(self, logits: Tensor) -> Tensor:
+        return self.noisy.losses(logits).where(self.by_label, self.soft.losses(logits))
+
+    def take(self, rows: Tensor) -> PartlySoftLabels:
+        return PartlySoftLabels(self.noisy.take(rows), self.soft.take(rows), self.by_label[rows])
+
+
+Targets = NoisyLabels | SoftLabels | PartlySoftLabels
 
 
 def highest_rate(classes: int) -> float:

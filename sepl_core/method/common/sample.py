@@ -12,7 +12,7 @@ from torch import Tensor
 from sepl_core.data.splits import at_first_image
 from sepl_core.features.device import CPU
 from sepl_core.features.pooling import Layer
-from sepl_core.method.common.evidence import Evidence, SoftLabels, Targets
+from sepl_core.method.common.evidence import Evidence, PartlySoftLabels, SoftLabels, Targets
 
 CHUNK = 4096
 """Rows that are turned into float32 at a time."""
@@ -104,10 +104,12 @@ class Sample:
         return np.arange(len(self.rows))
 
     def calibration_targets(self, flips: Tensor) -> Targets:
-        """What to judge it against, for every row."""
-        if self.reference and self.all_seen:
-            return SoftLabels(self.reference.check.from_image)
-        return self.evidence.under(flips)
+        """What to judge it against, for every row. A label cannot judge a network that trained on it."""
+        labels = self.evidence.under(flips)
+        if self.reference is None:
+            return labels
+        untrained = SoftLabels(self.reference.check.from_image)
+        return PartlySoftLabels(labels, untrained, by_label=torch.from_numpy(self.reference.unseen))
 
     def fitting(self) -> AbstractContextManager[object]:
         """Within it, new tensors are made on `device`. The CPU needs no such mode, which would slow each small step."""

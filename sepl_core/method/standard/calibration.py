@@ -13,6 +13,11 @@ from sepl_core.method.standard.probes import Probes
 QUICK_ROWS = 4000
 """Enough for the stacks that are only shown or only tested."""
 FEWEST_ELSEWHERE = 10
+ANCHORS = 100
+"""Images that the network trained on, and that join those set aside under the untrained network's chances.
+
+A few dozen noisy labels alone make the stack far too sure. More anchors would hold a better network back.
+"""
 
 
 class Calibration:
@@ -21,6 +26,7 @@ class Calibration:
     def __init__(self, sample: Sample, probes: Probes, fitted_to: Tensor, scores: Tensor, flips: Tensor) -> None:
         self.expected = probes.expected
         self.targets = sample.calibration_targets(flips)
+        self.anchors = _anchors(sample)
         self.by_group = scores
         self.by_domain = None
         if (folds := sample.domain_folds) is not None:
@@ -29,6 +35,7 @@ class Calibration:
 
     def stack(self, rows: np.ndarray, most_rows: int = FIT_ROWS) -> Stack:
         """Only the temperature sees held-out domains. A few domains are too few to weigh members or classes by."""
+        rows = np.union1d(rows, self.anchors)
         targets = self.targets.take(torch.from_numpy(rows))
         stack = fit_stack(self.by_group[rows], targets, self.expected, most_rows)
         if self.by_domain is None:
@@ -37,6 +44,7 @@ class Calibration:
         return stack.cooled(max(temperature, 1))
 
     def own_stack(self, member: int, rows: np.ndarray) -> Stack:
+        rows = np.union1d(rows, self.anchors)
         targets = self.targets.take(torch.from_numpy(rows))
         return fit_stack(self.by_group[:, [member]][rows], targets, self.expected[[member]], QUICK_ROWS)
 
@@ -46,6 +54,13 @@ class Calibration:
 
     def recalibrated(self, rows: np.ndarray) -> OutOfFold:
         return self.out_of_fold(self.stack(rows, QUICK_ROWS))
+
+
+def _anchors(sample: Sample) -> np.ndarray:
+    """Evenly spread over the images that cannot be judged by their labels. Most runs have none."""
+    seen = np.delete(np.arange(len(sample.rows)), sample.calibration_rows)
+    places = np.linspace(0, len(seen) - 1, min(ANCHORS, len(seen)), dtype=int)
+    return seen[places]
 
 
 def _learnable_elsewhere(targets: Tensor, folds: np.ndarray) -> Tensor:
