@@ -43,8 +43,8 @@ type Chosen = dict[str, Any]
 def offer_starter(study: Study, typed_name: str) -> None:
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(
-            "**Are these dermoscopy images?** A study this small does far better if it starts from the starter model. "
-            "The result is for non-commercial use.",
+            "**Are these dermoscopy images?** A study this small can do far better if it starts from the starter "
+            "model. The result is for non-commercial use.",
             width="stretch",
         )
         if st.button("Start from the starter"):
