@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from streamlit.testing.v1 import AppTest
 
 from sepl_core import SeplError, Settings, import_study, predict, suspects, train
 from sepl_core.clinic import overlap
@@ -18,7 +19,7 @@ from sepl_core.clinic.evaluate import evaluate
 from sepl_core.clinic.visit import Visit
 from sepl_core.data.decode import network_input
 from sepl_core.data.sources import Source
-from sepl_core.diagnose import explain, models
+from sepl_core.diagnose import explain, models, sentences
 from sepl_core.diagnose.diagnoser import Diagnoser
 from sepl_core.method.common.familiarity import fit_familiarity
 from sepl_core.reporting import decision, tables, verdict
@@ -235,6 +236,44 @@ def test_an_adapted_models_refusals_are_counted_without_each_images_own_group(ru
     monkeypatch.setattr("sepl_core.clinic.adapt.fit_familiarity", refusing_the_unseen)
     record = adapt(clinic_from(clinic_table[::3], tmp_path), run, "adapted").record
     assert record.results[0].unfamiliar.value == 1 and decision.decide(record).headline == decision.NOT_GOOD_ENOUGH
+
+
+@pytest.mark.slow
+def test_unlabelled_strays_do_not_become_usual_images(run, clinic_table, tmp_path):
+    rng = np.random.default_rng(0)
+    strays = [str(tmp_path / f"stray{number}.png") for number in range(20)]
+    for path in strays:
+        Image.fromarray(rng.integers(256, size=(224, 224, 3), dtype=np.uint8)).save(path)
+    table = pd.concat([clinic_table[::2], pd.DataFrame({"image": strays[:12], "label": ""})])
+    assert (predict(strays, run)["status"] != "ok").all()
+    adapted = adapt(clinic_from(table, tmp_path), run, "adapted")
+    assert (predict(strays, adapted)["status"] != "ok").all()
+    assert (predict(clinic_table["image"][1::2].tolist(), adapted)["status"] == "ok").mean() > 0.9
+    assert sentences.known_images(adapted.record) == "images like those in the study “clinic”"
+
+    record = adapted.record
+    refusing = replace(record, results_before=[replace(record.results_before[0], unfamiliar=wilson(7, 60))])
+    assert "would have refused 7" in decision.gain(refusing, record.results[0])
+
+
+def test_a_study_that_the_model_has_learnt_is_refused_as_such(study, run):
+    learnt = study.subset(study.images[run.scores.trained])
+    with pytest.raises(SeplError, match="has already learnt from"):
+        adapt(learnt, run, "x")
+
+
+def show_label_step(study, run):
+    from sepl_core.ui.clinic import label, trial  # AppTest runs this function's source by itself
+
+    label.show(trial.Trial(study, run), run)
+
+
+def test_no_more_images_are_offered_once_review_has_labelled_all(run, clinic_table, tmp_path, monkeypatch):
+    monkeypatch.setattr("sepl_core.ui.clinic.label.go", lambda *given, **options: None)
+    study = clinic_from(clinic_table[:20].assign(label=""), tmp_path)
+    sheet.save_labels(study, dict(enumerate(clinic_table["label"][:20])), "A")
+    page = AppTest.from_function(show_label_step, args=(study, run), default_timeout=600).run()
+    assert "Every image has a label" in page.success[0].value and not page.number_input
 
 
 def test_too_few_labels_are_refused_by_number(run, clinic_table, tmp_path):

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import asdict, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -41,6 +42,14 @@ CHOSEN_ONLY = (
 )
 
 
+class Adapted(NamedTuple):
+    model: Model
+    output: Output
+    """For every image. The chances of one that taught come from a fit without its fold."""
+    answered_unseen: np.ndarray
+    """Which images would get an answer if their own group were not among the usual ones."""
+
+
 def adapt(study: Study, source: Run | None, name: str, progress: Progress = silent, job: str = "") -> Run:
     began = time.monotonic()
     name = runs.free_name(name)
@@ -50,14 +59,14 @@ def adapt(study: Study, source: Run | None, name: str, progress: Progress = sile
     may_teach = (arrival.data.given >= 0) & ~np.isin(arrival.data.groups, arrival.data.groups[test])
     _check_enough(arrival, may_teach)
     with jobs.turn(progress):
+        already_learnt = int((may_teach & arrival.learnt_from).sum())
         may_teach &= ~arrival.learnt_from
-        _check_enough(arrival, may_teach)
+        _check_enough(arrival, may_teach, already_learnt)
         progress("Adapting the model", 0, 0)
         teaching = np.flatnonzero(may_teach)
         visit = arrival.taught_by(teaching)
         lesson = teach.learn(visit, visit.sample(teaching))
-        model, answered_unseen = _adapted(visit, lesson)
-        output = model(visit.features.array)._replace(probabilities=lesson.chances)
+        model, output, answered_unseen = _adapted(visit, lesson)
     own = as_answers(np.arange(len(may_teach)), output, model.rule)
     key = visit.key(visit.data.original, len(visit.data.classes))
     test = test[key.labels[test] >= 0]
@@ -78,24 +87,26 @@ def adapt(study: Study, source: Run | None, name: str, progress: Progress = sile
     return runs.save(record, model_file.dumps(model), scores, model_file.dumps(embedder))
 
 
-def _check_enough(visit: Visit, may_teach: np.ndarray) -> None:
+def _check_enough(visit: Visit, may_teach: np.ndarray, already_learnt: int = 0) -> None:
     images = int(may_teach.sum())
     groups = len(set(visit.data.groups[may_teach]))
     if images < FEWEST_IMAGES or groups < FEWEST_GROUPS:
+        learnt = f" “{visit.about.name}” has already learnt from {already_learnt:,} of this study's labelled images."
         raise SeplError(
             f"Adapting needs at least {FEWEST_IMAGES} labelled images of {FEWEST_GROUPS} lesions or patients, apart "
-            f"from the test sample and from what the model has learnt already. There are {images} of {groups}."
+            f"from the test sample. There are {images} that could teach it, of {groups} lesions or patients."
+            + learnt
+            * bool(already_learnt)
         )
 
 
-def _adapted(visit: Visit, lesson: teach.Lesson) -> tuple[Model, np.ndarray]:
-    """The clinic's images become the usual ones. The patient's details are dropped, being untested here.
-
-    Also which images would get an answer if their own group were not among the usual ones.
-    """
+def _adapted(visit: Visit, lesson: teach.Lesson) -> Adapted:
+    """The clinic's images become the usual ones. The patient's details are dropped, being untested here."""
     everything = np.arange(len(lesson.chances))
+    # An image that was refused, and that nobody has labelled, may be anything that strayed into the folder.
+    vouched_for = np.flatnonzero(visit.output.familiar | (visit.data.given >= 0))
     skin = skin_probe_for(visit.features.encoders)
-    familiarity, answered_unseen = fit_familiarity(visit.sample(everything), skin, rng_for("familiar"))
+    familiarity, answered = fit_familiarity(visit.sample(vouched_for), skin, rng_for("familiar"))
     model = replace(
         visit.model,
         classes=visit.data.classes,
@@ -104,7 +115,10 @@ def _adapted(visit: Visit, lesson: teach.Lesson) -> tuple[Model, np.ndarray]:
         familiarity=familiarity,
         context=[],
     )
-    return model, answered_unseen
+    output = model(visit.features.array)._replace(probabilities=lesson.chances)
+    answered_unseen = output.familiar.copy()
+    answered_unseen[vouched_for] = answered
+    return Adapted(model, output, answered_unseen)
 
 
 def _folds(visit: Visit, lesson: teach.Lesson, output: Output) -> Answers:

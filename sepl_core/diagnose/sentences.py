@@ -7,7 +7,7 @@ from sepl_core.diagnose.diagnoser import Answer, Diagnoser
 from sepl_core.reporting.verdict import was_elsewhere, where_tested
 from sepl_core.scoring.results import FOLDS
 from sepl_core.wording import chance
-from sepl_core.workspace.records import Record
+from sepl_core.workspace.records import ADAPTED, Record
 
 
 def attention(diagnoser: Diagnoser, answer: Answer) -> tuple[str, str] | None:
@@ -136,6 +136,8 @@ def best_match(diagnoser: Diagnoser, answer: Answer) -> str:
 
 
 def known_images(record: Record) -> str:
+    if record.kind == ADAPTED:
+        return f"images like those in the study “{record.tested_on}”"
     return record.description or f"images like those in the study “{record.study_name}”"
 
 

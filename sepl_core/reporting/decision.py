@@ -95,6 +95,10 @@ def gain(record: Record, result: Result) -> str:
     caveats = " Chance could explain that." * (record.gain.low <= 0 <= record.gain.high)
     if any(label in record.known and not known for label, known in record.class_map.items()):
         caveats += " The model could not name the new classes at all before, and they count in this."
+    if refused := record.results_before[0].unfamiliar.hits:
+        caveats += (
+            f" Before, it would have refused {refused:,} of these images. Its figures count them as if it had answered."
+        )
     labels = wording.counted(record.taught, "label")
     return f"Learning from {labels} changed balanced accuracy by {wording.difference(record.gain)}.{caveats}"
 

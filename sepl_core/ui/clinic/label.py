@@ -21,7 +21,7 @@ def show(trial: Trial, looked: Run) -> None:
     study = trial.study
     plan = clinic_plan.read(study)
     waiting = sheet.waiting(study, plan)
-    if not (study.images["label"] == "").any():
+    if study.images["key"].isin(sheet.labelled(study)).all():
         st.success("Every image has a label already.", icon=":material/task_alt:")
         with st.container(horizontal=True):
             to_step("Next: adapt the model", "Adapt")
