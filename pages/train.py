@@ -24,10 +24,18 @@ TESTS = {
 }
 METHODS = {
     "standard": "Accurate and quick. Right for most studies.",
-    "tuned": f"Also tunes a network to your images. Far slower, and needs {FEWEST_TO_TUNE:,} images.",
+    "tuned": f"Also tunes a network to your images. Far slower, and needs {FEWEST_TO_TUNE:,} to learn from.",
     "best": f"Two larger networks, and from {FEWEST_TO_TUNE:,} images a tuned one. The slowest.",
     "paper": "Follows the research paper, with some changes. For comparison.",
 }
+TESTS_WHEN_TRAINED = TESTS | {
+    ON_ALL: "The quickest. Not tested at all in a small study, with ERM++ or with a checkpoint."
+}
+METHODS_WHEN_TRAINED = METHODS | {
+    "tuned": "The same as Standard, with the weights chosen under Advanced.",
+    "best": "The network chosen under Advanced, and a second one. The slowest.",
+}
+"""A network that trains on the labels cannot be tested on them, and takes the tuned network's place."""
 AIMS = (0.9, 0.95, 0.98, 0.99)
 PRETRAINED = "Pretrained"
 FINE_TUNED = "Fine-tune it first"
@@ -52,13 +60,14 @@ def offer_starter(study: Study, typed_name: str) -> None:
             job_cards.launch("adapt", f"Training {name}", {"study": study.id, "model": None, "name": name})
 
 
-def ask_test(study: Study) -> Chosen:
+def ask_test(study: Study, captions: dict[str, str]) -> Chosen:
     tests = list(TESTS) if len(study.domains) > 1 else [ON_ALL]
     test = st.radio(
         "How should it be tested?",
         tests,
         format_func=lambda test: test.format(study.domain_word),
-        captions=[TESTS[test] for test in tests],
+        captions=[captions[test] for test in tests],
+        key=f"test {study.id} {len(tests)}",
     )
     chosen: Chosen = {"each_domain": test == EACH_IN_TURN}
     if test == HOLD_OUT:
@@ -74,8 +83,9 @@ def ask_test(study: Study) -> Chosen:
     return chosen
 
 
-def ask_method(study: Study) -> Chosen:
-    chosen: Chosen = {"preset": st.radio("Method", METHODS, format_func=str.title, captions=list(METHODS.values()))}
+def ask_method(study: Study, captions: dict[str, str]) -> Chosen:
+    preset = st.radio("Method", METHODS, format_func=str.title, captions=list(captions.values()), key="method")
+    chosen: Chosen = {"preset": preset}
     if study.info.serious:
         chosen["sensitivity"] = st.segmented_control(
             "Share of serious cases to flag",
@@ -122,7 +132,7 @@ def ask_advanced(preset: str) -> Chosen:
     first, second, third = st.columns(3, gap="medium")
     with first:
         chosen: Chosen = {"backbone": ask_backbone(preset)}
-        weights = st.radio("Weights", [PRETRAINED, FINE_TUNED, OWN_CHECKPOINT])
+        weights = st.radio("Weights", [PRETRAINED, FINE_TUNED, OWN_CHECKPOINT], key="weights")
         if weights == OWN_CHECKPOINT:
             path = typed_path(st.text_input("Path of the checkpoint", placeholder=".safetensors or .pt"))
             chosen["checkpoint"] = str(path) if path else None
@@ -173,11 +183,12 @@ if len(labels) < 2:
     only = plain(study.class_name(labels[0]))
     empty(f"Every label in this study is “{only}”. A model needs two classes to tell apart.", "Add images", "data")
 
+is_trained = st.session_state.get("weights", PRETRAINED) != PRETRAINED
 left, right = st.columns(2, border=True)
 with left:
-    chosen = ask_test(study)
+    chosen = ask_test(study, TESTS_WHEN_TRAINED if is_trained else TESTS)
 with right:
-    chosen |= ask_method(study)
+    chosen |= ask_method(study, METHODS_WHEN_TRAINED if is_trained else METHODS)
 if not study.has_groups:
     st.warning(plain(wording.NO_GROUPS), icon=":material/warning:")
 with st.expander("Advanced"):

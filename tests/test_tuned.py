@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from streamlit.testing.v1 import AppTest
 
 from sepl_core import import_study, predict, suspects, train
 from sepl_core.data.decode import network_input
@@ -22,6 +23,7 @@ from sepl_core.settings import SMALL_VIT
 from sepl_core.training import specialising, trainer
 from sepl_core.training.extraction import Features
 from sepl_core.wording import OTHER_CAMERA
+from sepl_core.workspace import files
 from sepl_core.workspace.jobs import Cancelled
 from sepl_core.workspace.studies import AGE_RANGE
 from tests.conftest import HELD_OUT, edited
@@ -62,6 +64,23 @@ def test_a_tuned_run_resumes_keeps_honest_suspects_and_answers_as_tested(study, 
 def test_a_small_study_is_not_tuned_and_is_told_so(study):
     record = train(study, "small", TUNED).record
     assert not record.is_tuned and "No network was tuned" in record.notes[0]
+
+
+@pytest.mark.slow
+def test_no_model_is_tuned_unless_all_that_are_tested_can_be(study, monkeypatch):
+    monkeypatch.setattr(trainer, "FEWEST_TO_TUNE", study.info.count - 10)
+    record = train(study, "each", replace(TUNED, hold_out=None, each_domain=True)).record
+    assert not record.is_tuned and f'without "{study.domains[0]}"' in record.notes[0]
+
+
+def test_trains_captions_follow_the_choice_of_weights(study):
+    page = AppTest.from_file(files.packaged("pages", "train.py"), default_timeout=600)
+    page.session_state["current"] = study, None
+    page.run().radio(key="method").set_value("tuned").run()
+    assert "Also tunes" in page.radio(key="method").proto.captions[1]
+    test, method, *_ = page.radio(key="weights").set_value("Fine-tune it first").run().radio
+    assert method.value == "tuned" and "same as Standard" in method.proto.captions[1]
+    assert "Not tested" in test.proto.captions[-1]
 
 
 @pytest.mark.parametrize("signal", [0.0, 2.5])

@@ -57,7 +57,7 @@ def seconds(study: Study, settings: Settings) -> float:
         work += _views(study, settings)
     if settings.learner:
         work += _fine_tuning(study, settings, fits)
-    if settings.tunes and study.info.count >= FEWEST_TO_TUNE:
+    if settings.tunes and _smallest_training_set(study, settings) >= FEWEST_TO_TUNE:
         work += fits * _tuning(study.info.count)
 
     computing = work / gigaflops()
@@ -104,6 +104,12 @@ def _fine_tuning(study: Study, settings: Settings, fits: int) -> float:
     steps = (settings.steps or STEPS[settings.depth]) * STEPS_A_STEP.get(learner, 1)
     passes = PASSES_A_STEP * batch * steps + PASSES_AFTER_TRAINING * study.info.count
     return study.info.count * frozen_part + fits * passes * trained_part
+
+
+def _smallest_training_set(study: Study, settings: Settings) -> int:
+    sizes = study.images["domain"].value_counts()
+    held_out = study.domains if settings.each_domain else [settings.hold_out]
+    return study.info.count - max((int(sizes.get(domain, 0)) for domain in held_out), default=0)
 
 
 def _tuning(images: int) -> float:

@@ -21,7 +21,7 @@ from sepl_core.training import answering
 from sepl_core.training.dataset import Dataset, Split, assemble
 from sepl_core.training.image_scores import make_scores
 from sepl_core.training.record import make_record
-from sepl_core.training.trainer import Trained, Trainer
+from sepl_core.training.trainer import Trained, Trainer, enough_to_tune
 from sepl_core.wording import counted
 from sepl_core.workspace import jobs, model_file, runs, studies
 from sepl_core.workspace.records import Record
@@ -52,7 +52,8 @@ def train(
     plan, notes = _plan(data, settings)
     progress("Checking the image files", 0, 0)
     study.check_sources()
-    trainer = Trainer(data, replace(settings, hold_out=plan[-1].held_out), progress)
+    may_tune = all(map(enough_to_tune, plan))  # or the tests would be of another kind of model than the one kept
+    trainer = Trainer(data, replace(settings, hold_out=plan[-1].held_out), progress, may_tune=may_tune)
     with jobs.turn(progress):
         finished = _work(trainer, plan, name, notes)
     progress("Saving", 0, 0)
@@ -73,13 +74,13 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
         raise SeplError("Checking each domain in turn needs at least two domains.")
     if missing := [name for name in settings.context if name not in data.study.patient_columns]:
         raise SeplError(f"The study's table has no column for {missing[0]}, so that cannot be an input.")
-    if settings.tunes and len(final.train) < FEWEST_TO_TUNE:
-        notes.append(f"No network was tuned, since that needs {FEWEST_TO_TUNE:,} training images.")
     for domain in data.study.domains if settings.each_domain else ():
         try:
             plan.append(data.split(domain))
         except SeplError as error:
             notes.append(f'"{domain}" was not tested. {error}')
+    if settings.tunes and (too_small := [split for split in [final, *plan] if not enough_to_tune(split)]):
+        notes.append(_not_tuned(too_small[0]))
     for split in [*plan, final]:
         if split.held_out is not None and (data.original[split.test] < 0).all():
             notes.append(f'"{split.held_out}" was held out, but could not be tested: its images have no labels.')
@@ -89,6 +90,14 @@ def _plan(data: Dataset, settings: Settings) -> tuple[list[Split], list[str]]:
                 "they share a group with it, or have no domain."
             )
     return [*plan, final], notes
+
+
+def _not_tuned(split: Split) -> str:
+    without = "" if split.held_out is None else f' without "{split.held_out}"'
+    return (
+        f"No network was tuned, since that needs {FEWEST_TO_TUNE:,} training images. "
+        f"The study has {len(split.train):,}{without}."
+    )
 
 
 def _work(trainer: Trainer, plan: list[Split], name: str, notes: list[str]) -> Finished:

@@ -81,12 +81,18 @@ class Trainer:
     """Holds a study's frozen features, so that every split shares one pass over the images."""
 
     def __init__(
-        self, data: Dataset, settings: Settings, progress: Progress = silent, diagnostics: bool = True
+        self,
+        data: Dataset,
+        settings: Settings,
+        progress: Progress = silent,
+        diagnostics: bool = True,
+        may_tune: bool = True,
     ) -> None:
         self.data = data
         self.settings = settings
         self.progress = progress
         self.diagnostics = diagnostics
+        self.may_tune = may_tune
         self.checkpoints: list[Path] = []
         self._judged: Judged | None = None
 
@@ -121,7 +127,7 @@ class Trainer:
         else:
             outcome = on_device(lambda placed: method(placed, settings.seed).train(tick), sample)
 
-        if settings.tunes and len(sample.rows) >= FEWEST_TO_TUNE:
+        if settings.tunes and self.may_tune and enough_to_tune(prepared.split):
             prepared, outcome = self._with_tuned(prepared, outcome, settings)
         return self._finished(prepared, outcome, settings)
 
@@ -208,6 +214,10 @@ class Trainer:
         if damped and sample.domain_folds is not None:
             sample.camera_moves = features.moves(rows, OTHER_CAMERA)
         return sample
+
+
+def enough_to_tune(split: Split) -> bool:
+    return len(split.train) >= FEWEST_TO_TUNE
 
 
 def on_device(train: Callable[[Sample], Outcome], sample: Sample) -> Outcome:
