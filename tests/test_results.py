@@ -17,7 +17,7 @@ from sepl_core.reporting.pages import model_card
 from sepl_core.review.state import EXCLUDE
 from sepl_core.review.tally import tally
 from sepl_core.review.worklist import Worklist
-from sepl_core.scoring import rates
+from sepl_core.scoring import rates, results
 from sepl_core.scoring.rates import Estimate, wilson
 from sepl_core.training import trainer
 from sepl_core.training.dataset import assemble
@@ -236,6 +236,25 @@ def test_one_refused_domain_is_not_hidden_by_the_others(run):
     record = replace(run.record, results=[pooled, strange], settings=Settings(each_domain=True))
     detail = verdict.refusals(record, pooled).detail
     assert "Outpost" in detail and "30 of 40" in detail and "speaks of a new one" in detail
+
+
+@pytest.mark.parametrize("sizes", [[19, 9, 2], [20, 9, 1], [65, 16, 8, 7, 2, 2]])
+def test_lucky_guesses_in_a_tiny_class_do_not_count_as_skill(run, sizes):
+    rng = np.random.default_rng(0)
+    classes = len(sizes)
+    labels = np.repeat(np.arange(classes), sizes)
+
+    def is_credited(named):
+        result = replace(
+            run.record.results[0],
+            accuracy=results.accuracy(labels, named, np.arange(len(labels))),
+            confusion=results.confusion(labels, named, classes).tolist(),
+            over_commonest=None,
+        )
+        return verdict.against_commonest(run.record, result).tone != verdict.BAD
+
+    assert np.mean([is_credited(rng.integers(classes, size=len(labels))) for _ in range(300)]) < 0.04
+    assert is_credited(labels)
 
 
 def test_one_unsafe_domain_is_not_hidden_by_the_others(run):

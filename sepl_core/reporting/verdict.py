@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sepl_core import wording
 from sepl_core.reporting import grades, tables
+from sepl_core.scoring.rates import best_by_guessing
 from sepl_core.scoring.results import FOLDS, HELD_OUT, POOLED, Result
 from sepl_core.settings import WORST_MISSES
 from sepl_core.workspace.records import EVALUATION, TRAINED, Record
@@ -72,7 +73,7 @@ def against_commonest(record: Record, result: Result) -> Statement:
     )
     if result.over_commonest and result.over_commonest.low > 0:
         return Statement(GOOD, "It beats always naming the commonest class.", detail)
-    if accuracy.balanced.low > guessing:
+    if accuracy.balanced.low > guessing and accuracy.balanced.value > best_by_guessing(result.confusion):
         plainly = "is behind" if accuracy.plain.hits < commonest else "not clearly"
         headline = f"It beats always naming the commonest class in balanced accuracy, but {plainly} in plain accuracy."
         return Statement(CAUTION, headline, detail)

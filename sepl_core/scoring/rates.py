@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sepl_core.seeds import rng_for
+
 Z = 1.959964
 """The normal quantile of a 95% interval."""
 FEW = 10
 """Below this many images, a rate, a class or a domain is too small to judge."""
+GUESSED_TESTS = 4000
+"""Enough to place a quantile of 97.5% within a quarter of a per cent."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,19 @@ def mean_of(rates: Sequence[Rate]) -> Estimate:
     below = np.linalg.norm(values - lows) / len(values)
     above = np.linalg.norm(highs - values) / len(values)
     return Estimate(float(values.mean()), float(values.mean() - below), float(values.mean() + above))
+
+
+def best_by_guessing(confusion: list[list[int]]) -> float:
+    """The balanced accuracy that guesses pass in one test of 40, if they name each class as often as the model did.
+
+    An interval alone is too narrow where a class has only a few images, which a guess may well get right.
+    """
+    counts = np.array(confusion)
+    sizes = counts.sum(axis=1)
+    occurs = sizes > 0
+    named_shares = counts.sum(axis=0) / counts.sum()
+    hits = rng_for("guessing").binomial(sizes[occurs], named_shares[occurs], (GUESSED_TESTS, occurs.sum()))
+    return float(np.quantile((hits / sizes[occurs]).mean(axis=1), 0.975, method="higher"))
 
 
 def paired_difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray, strata: np.ndarray) -> Estimate:
