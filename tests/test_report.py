@@ -81,6 +81,7 @@ def test_the_report_holds_the_scored_answers_and_every_image(study, demo_table, 
 
     page = (tmp_path / "r.html").read_text()
     assert row["PPV"] in page and page.count("<img") == 2 and "&lt;b&gt;East" in page
+    assert "cannot know what a reviewer saw elsewhere" in page
     assert not re.search("SECRET|Hidden|synthetic_0|<b>|https?://", page)
 
 

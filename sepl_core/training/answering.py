@@ -36,7 +36,10 @@ def for_training_images(trained: Trained, data: Dataset) -> Answers:
 
 
 def cross_validated(trained: Trained, data: Dataset, seed: int) -> Answers | None:
-    """For the training domains: no image's group had a part in the probes, calibration or rule that answer it."""
+    """For the training domains: no image's group had a part in the probes, calibration or rule that answer it.
+
+    Only the cleaned labels, and a trained network's anchors, were made with all the labels in view.
+    """
     sample = trained.prepared.sample
     if sample.all_seen:
         return None

@@ -101,11 +101,11 @@ def _review(subject: Subject) -> list[Block]:
         return [Paragraph("No label had been reviewed in SEPL when this run was made.")]
     blind = log["key"][log["mode"].isin(["blind", "packet"])].nunique()
     text = (
-        f"In SEPL, {counted(log['reviewer'].nunique(), 'reviewer')} looked at "
-        f"{counted(log['key'].nunique(), 'image')}, "
-        f"{blind:,} of them without its label or the model's opinion on show. They gave {first_given:,} a first label, "
-        f"changed {changed.sum():,} and excluded {excluded.sum():,}. Results are scored against the labels "
-        "from before any change."
+        f"SEPL holds the answers of {counted(log['reviewer'].nunique(), 'reviewer')} for "
+        f"{counted(log['key'].nunique(), 'image')}. They gave {first_given:,} a first label, changed "
+        f"{changed.sum():,} and excluded {excluded.sum():,}. For {blind:,} of the images, SEPL asked without showing "
+        "a label or the model's opinion. It cannot know what a reviewer saw elsewhere, as when filling in a sheet. "
+        "Results are scored against the labels from before any change."
     )
     names = np.array(subject.record.names, object)
     changes = Counter(zip(names[scores.original[changed]], names[scores.revised[changed]], strict=True))
