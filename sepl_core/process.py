@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import sys
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 """Importing torch makes a million objects that all stay alive. Python's default would search them again and again."""
@@ -16,4 +17,10 @@ def share_the_cores() -> None:
 def start_and_end_quickly() -> None:
     """For a process that ends with its task. The last search for garbage alone would take most of a second."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
+
+
+def _skip_the_last_collection() -> None:
+    """Not once timm has loaded Triton, which would print its uncollected objects as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()

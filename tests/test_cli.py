@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pandas as pd
 import pytest
 
@@ -56,3 +59,9 @@ def test_a_mistake_takes_a_line_or_two(study, capsys, command, cause):
     error = capsys.readouterr().err
     assert cause in error and len(error.splitlines()) <= 2
     assert studies.find("demo")
+
+
+@pytest.mark.slow
+def test_a_command_that_loaded_a_network_ends_without_noise():
+    code = "from sepl_core import process; process.start_and_end_quickly(); import timm"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr == b""
