@@ -20,7 +20,7 @@ from sepl_core.method.standard.paired import Probe, pair
 from sepl_core.progress import silent
 from sepl_core.reporting import verdict
 from sepl_core.settings import SMALL_VIT
-from sepl_core.training import specialising, trainer
+from sepl_core.training import estimate, specialising, trainer
 from sepl_core.training.extraction import Features
 from sepl_core.wording import OTHER_CAMERA
 from sepl_core.workspace import files
@@ -71,6 +71,17 @@ def test_no_model_is_tuned_unless_all_that_are_tested_can_be(study, monkeypatch)
     monkeypatch.setattr(trainer, "FEWEST_TO_TUNE", study.info.count - 10)
     record = train(study, "each", replace(TUNED, hold_out=None, each_domain=True)).record
     assert not record.is_tuned and f'without "{study.domains[0]}"' in record.notes[0]
+
+
+def test_the_estimate_counts_tuning_only_where_it_will_run(study, monkeypatch):
+    monkeypatch.setattr(estimate, "gigaflops", lambda: 100)
+    monkeypatch.setattr(estimate, "FEWEST_TO_TUNE", study.info.count - 10)
+
+    def extra(**test):
+        standard = replace(HELD_OUT, **test)
+        return estimate.seconds(study, replace(standard, preset="tuned")) - estimate.seconds(study, standard)
+
+    assert extra(hold_out=None) > 0 == extra() == extra(hold_out=None, each_domain=True)
 
 
 def test_trains_captions_follow_the_choice_of_weights(study):

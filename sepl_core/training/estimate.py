@@ -57,8 +57,8 @@ def seconds(study: Study, settings: Settings) -> float:
         work += _views(study, settings)
     if settings.learner:
         work += _fine_tuning(study, settings, fits)
-    if settings.tunes and _smallest_training_set(study, settings) >= FEWEST_TO_TUNE:
-        work += fits * _tuning(study.info.count)
+    if settings.tunes and min(sizes := _training_sizes(study, settings)) >= FEWEST_TO_TUNE:
+        work += sum(map(_tuning, sizes))
 
     computing = work / gigaflops()
     decoding = study.info.count * len(uncached) / DECODED_A_SECOND
@@ -106,10 +106,11 @@ def _fine_tuning(study: Study, settings: Settings, fits: int) -> float:
     return study.info.count * frozen_part + fits * passes * trained_part
 
 
-def _smallest_training_set(study: Study, settings: Settings) -> int:
+def _training_sizes(study: Study, settings: Settings) -> list[int]:
+    """The images that each of the run's models learns from."""
     sizes = study.images["domain"].value_counts()
-    held_out = study.domains if settings.each_domain else [settings.hold_out]
-    return study.info.count - max((int(sizes.get(domain, 0)) for domain in held_out), default=0)
+    held_out = [*study.domains, None] if settings.each_domain else [settings.hold_out]
+    return [study.info.count - int(sizes.get(domain, 0)) for domain in held_out]
 
 
 def _tuning(images: int) -> float:
