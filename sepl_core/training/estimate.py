@@ -48,7 +48,8 @@ def seconds(study: Study, settings: Settings) -> float:
     earlier = [run.settings for run in runs.all_runs(study)]
     cached = set() if settings.checkpoint else {name for run in earlier for name in run.backbones}
     uncached = [name for name in settings.backbones if name not in cached]
-    fits = 1 + max(1, len(study.domains)) * settings.each_domain
+    sizes = _training_sizes(study, settings)
+    fits = len(sizes)
 
     work = sum(_extraction(name, study, settings) for name in uncached)
     if settings.has_rounds and settings.learner:
@@ -57,7 +58,7 @@ def seconds(study: Study, settings: Settings) -> float:
         work += _views(study, settings)
     if settings.learner:
         work += _fine_tuning(study, settings, fits)
-    if settings.tunes and min(sizes := _training_sizes(study, settings)) >= FEWEST_TO_TUNE:
+    if settings.tunes and min(sizes) >= FEWEST_TO_TUNE:
         work += sum(map(_tuning, sizes))
 
     computing = work / gigaflops()
