@@ -252,6 +252,7 @@ def test_unlabelled_strays_do_not_become_usual_images(run, clinic_table, tmp_pat
     assert sentences.known_images(adapted.record) == "images like those in the study “clinic”"
 
     record = adapted.record
+    assert decision.how_tested(record.results[0]) == "Tested on 60 images, each by a model that left it out."
     refusing = replace(record, results_before=[replace(record.results_before[0], unfamiliar=wilson(7, 60))])
     assert "would have refused 7" in decision.gain(refusing, record.results[0])
 

@@ -9,7 +9,7 @@ from sepl_core import wording
 from sepl_core.reporting import tables, verdict
 from sepl_core.reporting.verdict import BAD, CAUTION, GOOD, Statement
 from sepl_core.scoring.rates import Z
-from sepl_core.scoring.results import Result
+from sepl_core.scoring.results import FOLDS, Result
 from sepl_core.settings import WORST_MISSES
 from sepl_core.workspace.records import Record
 from sepl_core.workspace.runs import Run
@@ -89,6 +89,13 @@ def before_and_after(record: Record) -> pd.DataFrame:
     return tables.by_test(record, pair, "Model").assign(Model=["Before", "After"])
 
 
+def how_tested(result: Result) -> str:
+    images = wording.counted(result.images, "image")
+    if result.kind == FOLDS:
+        return f"Tested on {images}, each by a model that left it out."
+    return f"Tested on {images} that it did not learn from."
+
+
 def gain(record: Record, result: Result) -> str:
     if not record.gain or not result.can_judge:
         return ""
@@ -97,7 +104,7 @@ def gain(record: Record, result: Result) -> str:
         caveats += " The model could not name the new classes at all before, and they count in this."
     if refused := record.results_before[0].unfamiliar.hits:
         caveats += (
-            f" Before, it would have refused {refused:,} of these images. Its figures count them as if it had answered."
+            f" Before, it would have refused {refused:,} of these images. The figures count every image as answered."
         )
     labels = wording.counted(record.taught, "label")
     return f"Learning from {labels} changed balanced accuracy by {wording.difference(record.gain)}.{caveats}"

@@ -94,8 +94,7 @@ def _before_and_after(run: Run) -> None:
     record = run.record
     before = record.results_before[0]
     after = record.results[0]
-    images = wording.counted(after.images, "image")
-    st.write(plain(f"Tested on {images} that it did not learn from. {decision.gain(record, after)}"))
+    st.write(plain(f"{decision.how_tested(after)} {decision.gain(record, after)}"))
     table(decision.before_and_after(record))
     if record.revised_results:
         summary.both_labels(after, record.revised_results[0])
